@@ -8,6 +8,16 @@ import numpy as np
 from t2spectra.errors import InputError
 
 
+def as_array(values: Any, title: str) -> np.ndarray:
+    """`title` opens the refusal, as in "The signal"."""
+    if hasattr(values, "get_fdata"):
+        raise InputError(f"{title} is a nibabel image, and not an array. Give its `get_fdata()`.")
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{title} has rows of different lengths. Give every row the same number of values.") from error
+
+
 @dataclass(frozen=True)
 class Acquisition:
     """The only header fields that leave a reader; none tells of a patient or a site. None is unknown."""
@@ -36,6 +46,11 @@ class Scan:
     layout: Any = None  # what the writer needs to mirror the input; only `io` looks inside
 
     def __post_init__(self) -> None:
+        if not hasattr(self.signal, "dtype"):
+            object.__setattr__(self, "signal", as_array(self.signal, "The signal"))
+        object.__setattr__(self, "affine", as_array(self.affine, "The affine"))
+        if self.affine.shape != (4, 4):
+            raise InputError(f"The affine has shape {self.affine.shape}. Give a 4 x 4 matrix in mm, or leave it out.")
         if not 1 <= len(self.signal.shape) <= 4 or 0 in self.signal.shape:
             raise InputError(
                 f"The signal has shape {self.signal.shape}. It must have 1 to 4 axes, none empty, with the echoes last."

@@ -1,10 +1,12 @@
 """Every option of a fit, declared once: `fit`, the command line and `fit.json` draw on this."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field, fields
+from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from t2spectra.errors import InputError
 
@@ -25,6 +27,13 @@ def option(
     """A setting: `kind` reads it from text, and `only` names the one method that uses it."""
     metadata = {"meaning": meaning, "kind": str if choices else kind, "choices": choices, "within": within}
     return field(default=default, metadata=metadata | {"only": only})
+
+
+def _listed(numbers: Any) -> str:
+    """Python's ranges, lists and arrays, as the command line would have them."""
+    return (
+        ",".join(map(str, numbers)) if isinstance(numbers, Iterable) and not isinstance(numbers, str) else str(numbers)
+    )
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class Settings:
         None, "Longest T2 of intra/extracellular water: 200, or the model's own.", within=(0.1, 1e5)
     )
 
-    echoes: str | None = option(None, "Echoes to keep, counted from 1, such as 1-20 or 2-8,10.", str)
+    echoes: str | None = option(None, "Echoes to keep, counted from 1, such as 1-20 or 2-8,10.", _listed)
     first_echo: str = option(
         "auto",
         "Why the first echo is unlike the spacing: early echoes were discarded, or the first interval differs.",
@@ -101,6 +110,13 @@ class Settings:
     device: str = option("cpu", "Where the network runs.", choices=("cpu", "cuda"), only="network")
     threads: int | None = option(None, "Number of threads; all cores if not given.", int, within=(1, 4096))
 
+    def __new__(cls, *_: Any, **options: Any) -> Self:
+        names = [setting.name for setting in fields(cls)]
+        for name in options:
+            if name not in names:
+                raise InputError(f"A fit has no option {name!r}. {_way_out(name, names)}")
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
         for setting in fields(self):
             value = getattr(self, setting.name)
@@ -121,10 +137,29 @@ class Settings:
         if self.slice_profile == "hard" and self.refocusing_width is not None:
             raise InputError("Hard pulses have no refocusing width. Drop it, or set the slice profile to '2d'.")
 
+    def recorded(self) -> dict[str, Any]:
+        """As outputs give them: the folders of a model's path can tell of a patient or a site."""
+        return asdict(self) | {"model": Path(self.model).name}
+
 
 _NETWORK_IS_FIXED = (
     "A network's T2 grid and physics are part of its model: use --method nnls, or make a model with `t2spectra train`."
 )
+
+
+_ELSEWHERE = {
+    "Give every echo's time as echo_times_ms.": ("te", "echo_spacing", "echo_spacing_ms"),
+    "It belongs to `t2spectra.load`.": ("first_echo_ms", "series", "variable", "lazy"),
+    "It belongs to `t2spectra.save`.": ("labels", "label_names", "overwrite", "report", "distribution"),
+}
+
+
+def _way_out(unknown: str, names: list[str]) -> str:
+    for advice, others in _ELSEWHERE.items():
+        if unknown.lower() in others:
+            return advice
+    close = get_close_matches(unknown.lower(), [*names, "mask", "b1", "echo_times_ms"], 1)
+    return f"Did you mean {close[0]!r}?" if close else f"Its options are: {', '.join(names)}."
 
 
 def _checked(

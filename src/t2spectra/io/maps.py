@@ -25,6 +25,8 @@ def load_map(path: str | Path, scan: Scan, kind: Kind) -> tuple[np.ndarray, tupl
 
     A mask is boolean and labels are integers, 0 outside the file's field of view. B1 is NaN there and in holes.
     """
+    if kind not in TITLES:
+        raise InputError(f"The kind of map is {kind!r}. Choose one of: {', '.join(TITLES)}.")
     path = Path(path)
     title = f"The {TITLES[kind]} {path}"
     values, geometry = _read(path, scan, kind, title)

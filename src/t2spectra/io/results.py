@@ -71,7 +71,7 @@ def describe(result: Result, names: Iterable[str] | None = None) -> dict[str, An
         "warnings": list(result.warnings),
         "estimator": result.estimator,
         "epg": not result.protocol.irregular_times_ms,
-        "settings": asdict(result.settings) | {"model": Path(result.settings.model).name},
+        "settings": result.settings.recorded(),
         "sources": list(result.sources),
         "acquisition": asdict(result.acquisition),
         "shape": list(result.mask.shape),

@@ -1,8 +1,7 @@
 """`report.html`: one file, which works offline and is drawn by the browser."""
 
-from dataclasses import asdict, fields
+from dataclasses import fields
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -102,9 +101,7 @@ def _histograms(result: Result) -> dict[str, Any]:
 
 def _settings(result: Result) -> list[tuple[str, str, str]]:
     """The name, value and meaning of each setting that applies to the method."""
-    settings = result.settings
-    # A model's path can hold the names of folders, which stay out of every output.
-    values = asdict(settings) | {"model": Path(settings.model).name}
+    settings, values = result.settings, result.settings.recorded()
     return [
         (setting.name, _setting_text(values[setting.name]), setting.metadata["meaning"])
         for setting in fields(settings)

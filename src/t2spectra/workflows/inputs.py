@@ -15,7 +15,7 @@ from t2spectra.grid import on_grid
 from t2spectra.parallel import Progress, chunks, in_threads
 from t2spectra.physics.dictionary import folded
 from t2spectra.protocol import Protocol
-from t2spectra.scan import Scan
+from t2spectra.scan import Scan, as_array
 from t2spectra.settings import Settings
 
 ECHOES_AT_ONCE = 8  # echoes are stored one after another and fitted side by side; this many transpose well
@@ -24,8 +24,8 @@ ECHOES_AT_ONCE = 8  # echoes are stored one after another and fitted side by sid
 def as_scan(signal: Scan | ArrayLike, echo_times_ms: ArrayLike | None) -> Scan:
     if isinstance(signal, str | PathLike):
         raise InputError(f"{signal} is a path, and `fit` takes a scan. Read it with `t2spectra.load` first.")
-    scan = signal if isinstance(signal, Scan) else Scan(np.asarray(signal))
-    return scan if echo_times_ms is None else replace(scan, echo_times_ms=np.asarray(echo_times_ms))
+    scan = signal if isinstance(signal, Scan) else Scan(as_array(signal, "The signal"))
+    return scan if echo_times_ms is None else replace(scan, echo_times_ms=as_array(echo_times_ms, "echo_times_ms"))
 
 
 def scan_protocol(scan: Scan, settings: Settings) -> tuple[Protocol, list[int]]:
@@ -65,7 +65,9 @@ def _echo_positions(text: str | None, count: int) -> list[int]:
     for part in re.split(r"[,;\s]+", re.sub(r"\s*-\s*", "-", text.strip("[]() "))):
         match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", part)
         if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]) <= count:
-            raise InputError(f"Echoes {text!r}: {part!r} is no echo or range within 1-{count}. Write them like 1-8,10.")
+            raise InputError(
+                f"Echoes {text!r}: {part!r} is no echo or range within 1-{count}. Count them from 1, as in 1-8,10."
+            )
         numbers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
     if len(numbers) < 3:
         raise InputError(f"Echoes {text!r} keeps {len(numbers)} echo(es). Keep at least 3; the first 20 are 1-20.")
