@@ -73,3 +73,12 @@ def test_refusals_come_before_the_fit_and_leave_nothing(run, tmp_path, monkeypat
     assert run(f"scan.nii.gz --echo-spacing 10 {words}") == 1
     assert cause in capsys.readouterr().err
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_running_out_of_memory_shows_no_traceback(run, monkeypatch, capsys):
+    def exhausted(*_, **__):
+        raise MemoryError
+
+    monkeypatch.setattr(fit_files, "fit", exhausted)
+    assert run("scan.nii.gz --echo-spacing 10 -o out") == 1
+    assert "out of memory" in capsys.readouterr().err

@@ -51,6 +51,9 @@ def main(words: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"t2spectra: {error}", file=sys.stderr)
         return 1
+    except MemoryError:
+        print("t2spectra: out of memory. Close other programs, or fit fewer voxels with --mask.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("t2spectra: interrupted.", file=sys.stderr)
         return 130

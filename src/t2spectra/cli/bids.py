@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from t2spectra.cli.options import add_settings, given_settings
+from t2spectra.cli.options import add_echo_times, add_settings, add_skips, given_settings
 
 if TYPE_CHECKING:
     from t2spectra.workflows.bids.study import Study
@@ -36,18 +36,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for kind, title in _KINDS.items():
         add(f"--{kind}-filter", metavar="ENTITIES", help=f"What the {title} must have in its name (desc-x), or none.")
-    add_one = (
-        parser.add_argument_group("for sidecars with wrong or no times").add_mutually_exclusive_group().add_argument
-    )
-    add_one("--echo-spacing", dest="echo_spacing_ms", type=float, metavar="MS", help="Time between echoes.")
-    add_one("--echo-times", dest="echo_times_ms", metavar="MS,MS,...", help="Every echo's time, or a file of them.")
+    times = parser.add_argument_group("for sidecars with wrong or no times")
+    add_echo_times(times.add_mutually_exclusive_group().add_argument)
 
     add = parser.add_argument_group("run").add_argument
     add("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster: its scheduler's address, or its scheduler file.")
     add("--n_cpus", dest="threads", type=int, default=argparse.SUPPRESS, metavar="N", help="The same as --threads.")
     add("--overwrite", action="store_true", help="Also fit the scans that are up to date.")
-    add("--no-report", dest="report", action="store_false", help="Skip each scan's report.")
-    add("--no-distribution", dest="distribution", action="store_false", help="Skip the large files of distributions.")
+    add_skips(add)
     add_settings(parser)
 
 

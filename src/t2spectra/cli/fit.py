@@ -13,7 +13,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from t2spectra.cli.options import add_settings, given_settings
+from t2spectra.cli.options import add_echo_times, add_settings, add_skips, given_settings
 
 _READING = ("echo_times_ms", "echo_spacing_ms", "first_echo_ms", "series", "variable")
 _FILES = ("mask", "labels", "label_names", "b1", "overwrite", "report", "distribution")
@@ -29,25 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="INPUT",
         help="A 4-D NIfTI, a file per echo, a folder of those or of DICOM, or a PAR, MATLAB, NumPy, CSV or TSV file.",
     )
-    add(
-        "--echo-spacing",
-        dest="echo_spacing_ms",
-        type=float,
-        metavar="MS",
-        help="Time between echoes, if no header has it.",
-    )
+    add_echo_times(add)
     add(
         "--first-echo-time",
         dest="first_echo_ms",
         type=float,
         metavar="MS",
         help="Time of the first echo, where it is unlike --echo-spacing.",
-    )
-    add(
-        "--echo-times",
-        dest="echo_times_ms",
-        metavar="MS,MS,...",
-        help="Every echo's time, or a text or JSON file of them.",
     )
     add("--series", metavar="NUMBER_OR_NAME", help="Which scan to fit, where a folder holds several.")
     add("--variable", metavar="NAME", help="Which array holds the echoes, in a MATLAB or .npz file.")
@@ -64,8 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="The folder to write.")
     add("--overwrite", action="store_true", help="Replace an earlier fit in that folder. Other files stay.")
-    add("--no-report", dest="report", action="store_false", help="Skip report.html.")
-    add("--no-distribution", dest="distribution", action="store_false", help="Skip the large file of distributions.")
+    add_skips(add)
     add_settings(parser)
 
 

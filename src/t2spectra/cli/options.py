@@ -1,6 +1,7 @@
-"""Command-line options made from `Settings`."""
+"""The options that `fit` and `bids` share, most of them made from `Settings`."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
@@ -10,6 +11,16 @@ from t2spectra.settings import Settings
 def flag(setting: str) -> str:
     """The option for a setting: its unit moves from the name to the value's placeholder."""
     return "--" + setting.removesuffix("_ms").removesuffix("_deg").replace("_", "-")
+
+
+def add_echo_times(add: Callable[..., object]) -> None:
+    add("--echo-spacing", dest="echo_spacing_ms", type=float, metavar="MS", help="Time between echoes.")
+    add("--echo-times", dest="echo_times_ms", metavar="MS,MS,...", help="Every echo's time, or a text or JSON file.")
+
+
+def add_skips(add: Callable[..., object]) -> None:
+    add("--no-report", dest="report", action="store_false", help="Skip the report.")
+    add("--no-distribution", dest="distribution", action="store_false", help="Skip the large file of distributions.")
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
