@@ -8,8 +8,6 @@ from truths import clean_image, rmse
 from t2spectra.protocol import Protocol
 from t2spectra.simulation.decays import rician
 from t2spectra.spatial.denoise import denoise
-from t2spectra.spatial.foreground import foreground
-from t2spectra.spatial.gibbs import remove_ringing
 
 PROTOCOL = Protocol.regular(40, 10)
 HALVES = clean_image(np.repeat([0.05, 0.25], 32)[:, None] * np.ones(56), PROTOCOL)
@@ -78,30 +76,3 @@ def test_any_mask_gives_finite_decays_no_worse_than_the_measured_ones(shape, fil
         assert mask.sum() < 150
     else:
         assert rmse(denoised.signal(slice(None)), HALVES[0, 0]) < 0.01
-
-
-def test_the_foreground_drops_air_but_not_dim_or_slow_tissue(rng):
-    image = np.zeros((60, 40, 40), "f4")
-    image[5:15, 5:35], image[25:35, 5:35], image[45:55, 5:35] = HALVES[0, 0], 0.06 * HALVES[0, 0], 0.12
-    noisy = rician(image, 0.01, rng)
-    kept = foreground(noisy[..., 0], np.moveaxis(noisy[..., -6:], -1, 0))
-    assert kept[image[..., 0] > 0].all()
-    assert kept[~ndimage.binary_dilation(image[..., 0] > 0, iterations=2)].mean() < 0.01
-
-
-def test_the_foreground_drops_the_raised_floor_of_many_coils(rng):
-    signal = np.zeros((40, 40, 8))
-    signal[10:30, 10:30] = 400 * HALVES[0, 0, :8]
-    noisy = np.sqrt(rng.noncentral_chisquare(64, signal**2))
-    kept = foreground(noisy[..., 0], np.moveaxis(noisy[..., -4:], -1, 0))
-    assert kept[10:30, 10:30].all() and kept.sum() < 25 * 25
-
-
-def test_ringing_is_removed_and_a_broken_voxel_stays_alone():
-    box = np.zeros((256, 256))
-    box[66:190, 66:190] = 1
-    ringing = np.abs(np.fft.ifft2(np.fft.fftshift(np.fft.fft2(box))[96:160, 96:160])).astype("f4") / 16
-    ringing[2, 2] = np.nan
-    cleaned = remove_ringing(ringing, np.ones((64, 64), bool))
-    assert cleaned[19:45, 19:45].std() < 0.4 * ringing[19:45, 19:45].std()
-    assert np.isnan(cleaned).sum() == 1

@@ -10,7 +10,8 @@ def foreground(first_echo: np.ndarray, late_echoes: np.ndarray) -> np.ndarray:
     `late_echoes` has the last few echoes along its first axis. Broken voxels are kept, so that they get flagged.
     """
     broken = ~np.isfinite(first_echo)
-    first, late = (np.nan_to_num(a, nan=0, posinf=0, neginf=0) for a in (first_echo, late_echoes))
+    # Magnitudes, since the air of real-valued data averages to nothing.
+    first, late = (np.nan_to_num(np.abs(a), copy=False, nan=0, posinf=0) for a in (first_echo, late_echoes))
     in_plane = (3, 3, 1)[: first.ndim]
     early, level, step = (
         ndimage.uniform_filter(image, in_plane)
@@ -20,7 +21,9 @@ def foreground(first_echo: np.ndarray, late_echoes: np.ndarray) -> np.ndarray:
     air = (early < 0.2 * bright) & (highest < 5 * step) & (early < 2 * level)
     # The sum of squares of many coils lifts the air well above its own scatter.
     air |= (early < 0.05 * bright) & (highest < 40 * step) & (early < 1.2 * level)
-    tissue = ~air & ((first != 0) | late.any(0))
+    # A background that was replaced by zero, or by another constant, has no noise to be known by.
+    air |= (first <= 0.2 * bright) & (late == first).all(0)
+    tissue = ~air
     if not tissue.any():
         return tissue
     cross = ndimage.generate_binary_structure(2, 1).reshape(in_plane)

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+from truths import clean_image
+
+from t2spectra.protocol import Protocol
+from t2spectra.simulation.decays import rician
+from t2spectra.spatial.foreground import foreground
+
+DECAY = clean_image(0.05, Protocol.regular(40, 10))
+
+
+def kept_of(image, late=6):
+    return foreground(image[..., 0], np.moveaxis(image[..., -late:], -1, 0))
+
+
+@pytest.mark.parametrize("signed", [False, True])
+def test_air_is_dropped_but_not_dim_or_slow_tissue(signed, rng):
+    image = np.zeros((60, 40, 40), "f4")
+    image[5:15, 5:35], image[25:35, 5:35], image[45:55, 5:35] = DECAY, 0.06 * DECAY, 0.12
+    kept = kept_of(rng.normal(image, 0.01) if signed else rician(image, 0.01, rng))
+    assert kept[image[..., 0] > 0].mean() > (0.99 if signed else 0.9999)
+    assert kept[~ndimage.binary_dilation(image[..., 0] > 0, iterations=2)].mean() < (0.1 if signed else 0.01)
+
+
+def test_the_raised_floor_of_many_coils_is_dropped(rng):
+    signal = np.zeros((40, 40, 8))
+    signal[10:30, 10:30] = 400 * DECAY[:8]
+    kept = kept_of(np.sqrt(rng.noncentral_chisquare(64, signal**2)), late=4)
+    assert kept[10:30, 10:30].all() and kept.sum() < 25 * 25
+
+
+@pytest.mark.parametrize("fill", [0, 1e-3, 1, -1])
+def test_a_constant_background_is_dropped_but_not_a_saturated_voxel(fill, rng):
+    image, tissue = np.full((30, 30, 40), fill, "f4"), np.zeros((30, 30), bool)
+    tissue[10:20, 10:20] = True
+    image[tissue] = rician(np.tile(1000 * DECAY, (100, 1)), 10, rng)
+    image[10, 10] = 4095
+    np.testing.assert_array_equal(kept_of(image), tissue)
