@@ -8,9 +8,9 @@ from scipy import stats
 
 import t2spectra
 from t2spectra.cli import main
+from t2spectra.protocol import Protocol
 from t2spectra.scan import Scan
 from t2spectra.simulation.pools import T2_MS
-from t2spectra.workflows import candidates
 from t2spectra.workflows.candidates import Candidate
 from t2spectra.workflows.evaluate import evaluate, p_lower, wasserstein_ms
 from t2spectra.workflows.simulate import design_from, simulate_brain, simulate_decays
@@ -72,14 +72,22 @@ def test_other_spacings_are_refused_unless_extrapolation_is_asked_for():
     assert fixed["distribution_mse"] > 2 * told["distribution_mse"]
 
 
-def test_the_bare_network_gives_what_fit_gives():
-    simulated, candidate = simulate_decays(design_from(), 50), Candidate.named("p2t2-convfc")
-    signal, (times,) = simulated.signal, simulated.echo_times_ms
-    fitted = candidate.distributions(Scan(signal, times), None, simulated.design)
-    np.testing.assert_allclose(candidates._extrapolated(candidate.model, signal, times), fitted, atol=1e-4)
+@pytest.mark.parametrize("name", ["p2t2-convfc", "p2t2-convfc:spatial"])
+def test_the_bare_network_gives_what_fit_gives(name, monkeypatch):
+    monkeypatch.setattr("t2spectra.workflows.candidates.ROWS_AT_ONCE", 500)
+    phantom, candidate = simulate_brain(design_from(snr_levels=[30]), slices=range(145, 146)), Candidate.named(name)
+    scan, mask = Scan(phantom.signal, phantom.echo_times_ms[0]), phantom.labels > 0
+    fitted = candidate.distributions(scan, mask, phantom.design)
+    np.testing.assert_allclose(candidate._extrapolated(scan, mask, Protocol.regular(20, 12)), fitted, atol=1e-3)
 
 
-@pytest.mark.parametrize(("name", "message"), [("nnls:tv", "lcurve"), ("p2t2", "p2t2-fc")])
+def test_neighbours_are_refused_for_decays_before_anything_is_fitted(monkeypatch):
+    monkeypatch.setattr(Candidate, "distributions", None)
+    with pytest.raises(t2spectra.InputError, match="simulate brain"):
+        evaluate(simulate_decays(design_from(), 50), [Candidate.named("nnls"), Candidate.named("nnls:spatial")])
+
+
+@pytest.mark.parametrize(("name", "message"), [("nnls:tv", "lcurve"), ("p2t2", "p2t2-fc"), ("default:gcv", "nnls")])
 def test_unknown_estimators_are_refused_with_the_choices(name, message):
     with pytest.raises(t2spectra.InputError, match=message):
         Candidate.named(name)

@@ -11,11 +11,14 @@ from t2spectra.estimators.base import Decays
 from t2spectra.estimators.features import features_for, pulse_knowledge
 from t2spectra.estimators.models import Model, load_model
 from t2spectra.io.sets import Design
+from t2spectra.parallel import chunks, in_threads
 from t2spectra.protocol import Protocol
 from t2spectra.scan import Scan
-from t2spectra.settings import RULES
+from t2spectra.settings import RULES, Settings
+from t2spectra.spatial.denoise import denoise
 from t2spectra.workflows.fit import fit
 
+ROWS_AT_ONCE = 4096
 VARIANTS: dict[str, dict[str, Any]] = {
     **{rule: {"regularization": rule} for rule in RULES if rule != "fixed"},
     **{penalty: {"penalty": penalty} for penalty in ("identity", "difference", "laplacian")},
@@ -39,14 +42,12 @@ class Candidate:
             source, variants, options = source.rpartition(":")[0], f":{word}{variants}", VARIANTS[word] | options
         if source.lower().startswith("nnls:"):
             raise InputError(f"{text} is no variant of NNLS. After a colon, give one of: {', '.join(VARIANTS)}.")
-        if source.lower() == "nnls":
-            return cls(f"nnls{variants}", None, options | {"method": "nnls"})
-        return cls(
-            Path(source).name.removesuffix(".onnx") + variants,
-            load_model(source),
-            options | {"model": source},
-            extrapolate,
-        )
+        is_nnls = source.lower() == "nnls"
+        options |= {"method": "nnls"} if is_nnls else {"model": source}
+        Settings(**options)  # refuses a network with an NNLS rule, before any other candidate has run
+        if is_nnls:
+            return cls(f"nnls{variants}", None, options)
+        return cls(Path(source).name.removesuffix(".onnx") + variants, load_model(source), options, extrapolate)
 
     @property
     def identity(self) -> list[Any]:
@@ -67,22 +68,30 @@ class Candidate:
     def distributions(self, scan: Scan, mask: np.ndarray | None, design: Design) -> np.ndarray:
         """A row for each decay, or each voxel of the mask. NNLS takes the design's grid and T1."""
         assert scan.echo_times_ms is not None
+        protocol = Protocol.from_echo_times(scan.echo_times_ms)
         options: dict[str, Any] = self.options | {"myelin_cutoff_ms": design.myelin_cutoff_ms}
         if self.model is None:
             options |= dict(zip(("t2_min_ms", "t2_max_ms"), design.t2_ms, strict=True))
             options |= {"t2_bins": design.bins, "t1_ms": design.protocol.t1_ms}
             options |= {"min_angle_deg": min(design.protocol.flip_angle_deg[0], 90)}
             options |= {"slice_profile": "2d" if design.protocol.slice_share > 0.5 else "hard"}
-        elif self.extrapolate and self.model.card.recipe.protocol.objection(
-            Protocol.from_echo_times(scan.echo_times_ms)
-        ):
-            return _extrapolated(self.model, scan.signal if mask is None else scan.signal[mask], scan.echo_times_ms)
+        elif self.extrapolate and self.model.card.recipe.protocol.objection(protocol):
+            return self._extrapolated(scan, mask, protocol)
         return fit(scan, mask=mask, **options).voxels["distribution"]
 
+    def _extrapolated(self, scan: Scan, mask: np.ndarray | None, protocol: Protocol) -> np.ndarray:
+        """The bare network, since `fit` refuses a protocol that a model was not trained for."""
+        assert self.model
+        signal, threads = scan.signal if mask is None else scan.signal[mask], self.options.get("threads")
+        if mask is not None and self.options.get("spatial"):
+            denoised = denoise(signal, mask, scan.voxel_size_mm, protocol, threads=threads)
+            signal = denoised.signal(slice(None)) if denoised else signal
+        session, describe = self.model.session, features_for(self.model.card.recipe, protocol)
 
-def _extrapolated(model: Model, signal: np.ndarray, echo_times_ms: np.ndarray) -> np.ndarray:
-    """The bare network, since `fit` refuses a protocol that a model was not trained for."""
-    peak, unknown = signal.max(1), np.full(len(signal), np.nan, np.float32)
-    decays = Decays(signal / peak[:, None], peak, unknown, unknown, unknown, unknown)
-    describe = features_for(model.card.recipe, Protocol.from_echo_times(echo_times_ms))
-    return np.asarray(model.session.run(None, {"features": describe(decays, pulse_knowledge("hard", None))})[0])
+        def run(rows: slice) -> np.ndarray:
+            peak = signal[rows].max(1)
+            unknown = np.full_like(peak, np.nan)
+            decays = Decays(signal[rows] / peak[:, None], peak, unknown, unknown, unknown, unknown)
+            return np.asarray(session.run(None, {"features": describe(decays, pulse_knowledge("hard", None))})[0])
+
+        return np.concatenate(list(in_threads(run, chunks(len(signal), ROWS_AT_ONCE), threads)))

@@ -25,7 +25,7 @@ def evaluate(
 ) -> list[dict[str, Any]]:
     """A row of scores for each SNR level and candidate. A p-value is that of the first candidate erring less."""
     for candidate in candidates:
-        check_protocols(simulated, candidate)
+        _check(simulated, candidate)
     errors = [measure(simulated, candidate, progress) for candidate in candidates]
     design, rows = simulated.design, []
     for level, snr in enumerate(design.snr_levels or ["{:g}-{:g}".format(*design.protocol.snr)]):
@@ -33,14 +33,17 @@ def evaluate(
             mwf, truth = own["mwf"][level], own["true_mwf"][level]
             row = {"snr": snr, "estimator": candidate.name, "voxels": len(mwf)}
             for metric in METRICS:
-                values = own[metric][level].astype(float)
-                row |= {metric: float(values.mean()), f"{metric}_sd": float(values.std())}
-                row[f"{metric}_p"] = p_lower(errors[0][metric][level], values)
+                row |= summary(metric, own[metric][level], errors[0][metric][level])
             rows.append(row | {"mwf_bias": float(np.mean(mwf - truth)), "mwf_correlation": correlation(mwf, truth)})
     return rows
 
 
-def check_protocols(simulated: SimulatedSet, candidate: Candidate) -> None:
+def _check(simulated: SimulatedSet, candidate: Candidate) -> None:
+    if candidate.options.get("spatial") and simulated.labels is None:
+        raise InputError(
+            f"'{candidate.name}' uses neighbours, and the set holds independent decays. "
+            "Drop ':spatial', or give a set from `t2spectra simulate brain`."
+        )
     for times in simulated.echo_times_ms:
         if objection := candidate.objection(Protocol.from_echo_times(times)):
             raise InputError(
@@ -54,7 +57,7 @@ def measure(simulated: SimulatedSet, candidate: Candidate, progress: Progress = 
     design, count, done = simulated.design, len(simulated.pools), 0
     t2_ms = candidate.grid_ms(design)
     errors = {name: np.empty(count, np.float32) for name in (*METRICS, "mwf", "true_mwf")}
-    for rows, estimate in estimates(simulated, candidate):
+    for rows, estimate in _estimates(simulated, candidate):
         truth = simulated.pools[rows].distribution(t2_ms)
         errors["distribution_mse"][rows] = np.square(estimate - truth).mean(1)
         errors["wasserstein_ms"][rows] = wasserstein_ms(estimate, truth, t2_ms)
@@ -67,7 +70,7 @@ def measure(simulated: SimulatedSet, candidate: Candidate, progress: Progress = 
     return {name: values.reshape(max(len(design.snr_levels), 1), -1) for name, values in errors.items()}
 
 
-def estimates(simulated: SimulatedSet, candidate: Candidate) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _estimates(simulated: SimulatedSet, candidate: Candidate) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Rows of the truth, and the distributions estimated for them. A voxel that was not fitted counts as flat."""
     for index, times in enumerate(simulated.echo_times_ms):
         own, whole = np.flatnonzero(simulated.protocol_of == index), None
@@ -84,6 +87,12 @@ def estimates(simulated: SimulatedSet, candidate: Candidate) -> Iterator[tuple[n
 
 def wasserstein_ms(estimate: np.ndarray, truth: np.ndarray, t2_ms: np.ndarray) -> np.ndarray:
     return np.asarray(np.abs((estimate - truth).cumsum(1)[:, :-1]) @ np.diff(t2_ms).astype(estimate.dtype))
+
+
+def summary(metric: str, errors: np.ndarray, rival: np.ndarray) -> dict[str, float]:
+    """The errors' mean and spread, and the p-value of the `rival`'s being lower."""
+    values = errors.astype(float)
+    return {metric: float(values.mean()), f"{metric}_sd": float(values.std()), f"{metric}_p": p_lower(rival, values)}
 
 
 def p_lower(first: np.ndarray, second: np.ndarray) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from t2spectra.report.paper import Claim, Table
 from t2spectra.report.paper_figures import METRIC_TITLES
-from t2spectra.workflows.evaluate import METRICS, Errors, p_lower
+from t2spectra.workflows.evaluate import METRICS, Errors, p_lower, summary
 from t2spectra.workflows.reproduce.published import SIGNIFICANT
 
 MAIN = "p2t2-fc"
@@ -58,9 +58,7 @@ class Comparison:
             for name in self.errors:
                 row: dict[str, Any] = {"experiment": experiment, "snr": snr, "estimator": name}
                 for metric in METRICS:
-                    values = self.at(name, metric, [snr])
-                    row |= {metric: float(values.mean()), f"{metric}_sd": float(values.std())}
-                    row[f"{metric}_p"] = self.p(name, metric, [snr])
+                    row |= summary(metric, self.at(name, metric, [snr])[0], self.at(MAIN, metric, [snr])[0])
                 rows.append(row | {"mwf_correlation": self.mean(name, "mwf_correlation", [snr])})
         return rows
 
