@@ -3,6 +3,8 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scan_files import OBLIQUE, made_up_result
 
 from t2spectra import InputError, Settings, open_result, save
@@ -53,6 +55,17 @@ def test_a_table_keeps_its_names_as_text(tmp_path):
     save(made_up_result(np.ones(2, bool), layout=layout), tmp_path, report=False)
     rows = list(csv.DictReader((tmp_path / "maps.csv").read_text().splitlines()))
     assert [row["decay"] for row in rows] == ["'=1+1", 'left, "deep"']
+    assert open_result(tmp_path).layout.names == ("'=1+1", 'left, "deep"')
+
+
+@given(st.lists(st.floats(width=32, allow_infinity=False) | st.just(np.nan), min_size=1))
+def test_a_table_holds_any_value_to_seven_digits_and_whole_flags(tmp_path_factory, values):
+    result, folder = made_up_result(np.ones(len(values), bool)), tmp_path_factory.mktemp("table")
+    result.voxels["snr"][:] = values
+    save(result, folder, report=False)
+    rows = list(csv.DictReader((folder / "maps.tsv").read_text().splitlines(), delimiter="\t"))
+    np.testing.assert_allclose([float(row["snr"]) for row in rows], values, rtol=5e-7)
+    assert [int(row["flags"]) for row in rows] == result.voxels["flags"].tolist()
 
 
 def test_unfinished_newer_and_damaged_folders_are_refused(tmp_path):

@@ -43,6 +43,7 @@ def read(folder, text):
             True,
             ("a", "b"),
         ),
+        (f"id,10,20,30,40\n1.234.567,{A}\n1.234.568,{B}", True, ("1.234.567", "1.234.568")),
         (f"T,{A}\nN,{B}", False, ("T", "N")),
         ("TE,1,2\n10,1900.5,2400\n20,1500.25,1700.5\n30,1210,1300.75\n40,990.5,950", True, ("1", "2")),
     ],
@@ -134,3 +135,24 @@ def test_another_encoding_is_named(tmp_path):
     (tmp_path / "decays.txt").write_text(A, "utf-16")
     with pytest.raises(InputError, match="UTF-8"):
         load(tmp_path / "decays.txt")
+
+
+@pytest.mark.parametrize("mark", ["nan", "NA", "#N/A"])
+@pytest.mark.parametrize(("heading", "name"), [("", ""), ("TE10,TE20,TE30,TE40", ""), ("roi,10,20,30,40", "air,")])
+def test_unmeasured_decays_at_either_end_keep_their_rows(tmp_path, mark, heading, name):
+    absent, gap = ",".join([mark] * 4), [np.nan] * 4
+    scan = read(tmp_path, "\n".join([heading, *(name + row for row in (absent, absent, A, absent, B, absent))]))
+    np.testing.assert_array_equal(scan.signal, [gap, gap, DECAYS[0], gap, DECAYS[1], gap])
+    assert scan.echo_times_ms.tolist() == TIMES if heading else scan.echo_times_ms is None
+
+
+def test_odd_rows_deep_in_a_long_table_are_read_like_the_rest(tmp_path):
+    rows = [f"roi {n},{A}" for n in range(900)]
+    rows[300], rows[511], rows[600] = "short,1900.5", "007, 1 900.5 ,,1210,990.5", "roi,TE10,TE20,TE30,TE40"
+    expected = np.tile(DECAYS[0], (899, 1))
+    expected[300, 1:] = expected[511, 1] = np.nan
+    scan = read(tmp_path, "\n".join([rows[600], *rows]))
+    np.testing.assert_array_equal(scan.signal, expected)
+    assert scan.layout.names[510:512] == ("roi 510", "007")
+    with pytest.raises(InputError, match="line 902: '1_2'"):
+        read(tmp_path, "\n".join([rows[600], *rows, "last,9,1_2,7,6"]))

@@ -1,9 +1,9 @@
 """The block of numbers in a text file, as spreadsheets and people write one."""
 
 import csv
-import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, zip_longest
@@ -15,10 +15,12 @@ import numpy as np
 from t2spectra.errors import InputError
 from t2spectra.io.files import read_text, reading
 from t2spectra.io.limits import check_size
+from t2spectra.parallel import chunks
 
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _SAMPLE_ROWS = 50
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
+_ROWS_AT_ONCE = 256
+_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-", "nan"}
 _NUMBER_LIKE = re.compile(r"[-+]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?(\s*ms)?", re.IGNORECASE)
 _WRITTEN_WITH = {
     mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}(\{other}\d{{3}})+)(\{mark}\d*)?(e[-+]?\d+)?(\s*ms)?", re.IGNORECASE)
@@ -38,7 +40,14 @@ class Row(NamedTuple):
 
     @property
     def cells(self) -> list[str]:
-        return self.joined.split(_JOINT)
+        return list(map(str.strip, self.joined.split(_JOINT)))
+
+    @property
+    def is_missing_values(self) -> bool:
+        """A decay that was not measured: marks such as NaN, perhaps after its name."""
+        cells = self.cells
+        marks = sum(bool(cell.strip("-")) and cell.lower() in _MISSING for cell in cells)
+        return 2 * marks > len(cells) > 1
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,9 @@ class Sheet:
     is_text: np.ndarray
 
     def texts(self, row: int, columns: Iterable[int]) -> list[str]:
-        return _pick(self.rows[row].cells, (self.places[column] for column in columns))
+        places = [self.places[column] for column in columns]
+        cells = self.rows[row].joined.split(_JOINT, max(places, default=0) + 1)
+        return [cell.strip() for cell in _pick(cells, places)]
 
     def numbers(self, columns: list[int]) -> np.ndarray:
         """The values of these columns, in which text is refused."""
@@ -63,12 +74,12 @@ class Sheet:
                 f"{self.path}, line {self.rows[row].line}: {self.texts(row, [column])[0]!r} is no number. "
                 "Correct it, or remove the line."
             )
-        return self.values[:, columns]
+        return self.values.take(columns, axis=1)
 
     def part(self, rows: Sequence[int], columns: Sequence[int]) -> "Sheet":
-        block = np.ix_(rows, columns)
+        values, is_text = (table[list(rows)].take(columns, axis=1) for table in (self.values, self.is_text))
         headings, places = [self.headings[n] for n in columns], [self.places[n] for n in columns]
-        return Sheet(self.path, headings, [self.rows[n] for n in rows], places, self.values[block], self.is_text[block])
+        return Sheet(self.path, headings, [self.rows[n] for n in rows], places, values, is_text)
 
     @cached_property
     def number_columns(self) -> list[int]:
@@ -87,8 +98,9 @@ def read_sheet(path: Path) -> Sheet:
     if not counts.any():
         raise InputError(f"{path} holds no numbers. Give a table of them, separated by commas, semicolons or tabs.")
     first, headings = _top_of_table(rows, counts, is_text.sum(axis=1))
-    repeated = _JOINT.join(headings)
-    kept = [index for index in range(first, np.flatnonzero(counts)[-1] + 1) if rows[index].joined != repeated]
+    last = next(index for index in reversed(range(len(rows))) if counts[index] or rows[index].is_missing_values)
+    repeats = {row.joined for row in rows[:first] if row.cells == headings}
+    kept = [index for index in range(first, last + 1) if rows[index].joined not in repeats]
     places = np.flatnonzero((~np.isnan(values) | is_text)[kept].any(axis=0)).tolist()
     every = range(values.shape[1])
     return Sheet(path, _pick(headings, every), rows, list(every), values, is_text).part(kept, places)
@@ -101,6 +113,8 @@ def _pick(cells: list[str], places: Iterable[int]) -> list[str]:
 def _top_of_table(rows: list[Row], counts: np.ndarray, words: np.ndarray) -> tuple[int, list[str]]:
     """The first row of values, and the headings. A title may hold a number too, but fewer than a row of values."""
     first = int(np.argmax(2 * counts > np.median(counts[counts > 0])))
+    while first and rows[first - 1].is_missing_values:
+        first -= 1
     width = len(rows[first].cells)
     worded = [
         index for index in range(first) if words[index] >= 2 * counts[index] and 2 * len(rows[index].cells) > width
@@ -115,17 +129,21 @@ def _top_of_table(rows: list[Row], counts: np.ndarray, words: np.ndarray) -> tup
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    for row in reader:
-        cells = list(map(str.strip, row))
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells and cells[0].startswith("#") and not _SPREADSHEET_ERROR.fullmatch(cells[0]):
-            if len(cells) == 1 or delimiter == " ":
+    for line, joined in _joined_lines(text, delimiter):
+        joined = joined.rstrip()  # which takes empty cells too, as the joint counts as white space
+        if (start := joined.partition(_JOINT)[0].strip()).startswith("#") and not _SPREADSHEET_ERROR.fullmatch(start):
+            if _JOINT not in joined or delimiter == " ":
                 continue
-            cells[0] = cells[0].lstrip("# ")  # NumPy writes its headings as a comment
-        if cells:
-            yield Row(reader.line_num, _JOINT.join(cells))
+            joined = joined.lstrip("# \t")  # NumPy writes its headings as a comment
+        if joined:
+            yield Row(line, joined)
+
+
+def _joined_lines(text: str, delimiter: str) -> Iterator[tuple[int, str]]:
+    if delimiter != " " and '"' not in text:  # there is then no need to take each line apart
+        return enumerate(text.replace(delimiter, _JOINT).split("\n"), 1)
+    reader = csv.reader((line + "\n" for line in text.split("\n")), delimiter=delimiter, skipinitialspace=True)
+    return ((reader.line_num, _JOINT.join(cells)) for cells in reader)
 
 
 def _plainness(text: str, delimiter: str) -> int:
@@ -153,16 +171,18 @@ def _decimal_mark(rows: list[Row], delimiter: str, path: Path) -> str:
     if delimiter != ";" and not any("," in row.joined for row in rows):
         return "."
 
-    def first_number(test: Callable[[str], object]) -> tuple[int, str] | None:
-        marked = ((row.line, cell) for row in rows for cell in row.cells if "," in cell or "." in cell)
-        return next(
-            ((line, cell) for line, cell in marked if test(_DIGIT_GAP.sub("", cell)) and _is_number(cell)), None
+    def first_number(suspect: Callable[[str], object], test: Callable[[str], object]) -> tuple[int, str] | None:
+        cells = ((row.line, cell) for row in rows if suspect(row.joined) for cell in row.cells if suspect(cell))
+        return next(((line, cell) for line, cell in cells if test(_DIGIT_GAP.sub("", cell)) and _is_number(cell)), None)
+
+    def ruling_out(mark: str, other: str) -> tuple[int, str] | None:
+        """Such a number has the other mark, or this one twice."""
+        twice = re.compile(rf"\{mark}\d\d\d\{mark}")
+        return first_number(
+            lambda text: other in text or twice.search(text), lambda cell: not _WRITTEN_WITH[mark].fullmatch(cell)
         )
 
-    against = {
-        ".": first_number(lambda cell: not _WRITTEN_WITH["."].fullmatch(cell)),
-        ",": first_number(lambda cell: not _WRITTEN_WITH[","].fullmatch(cell)),
-    }
+    against = {".": ruling_out(".", ","), ",": ruling_out(",", ".")}
     if against["."] and against[","]:
         (line, cell), (other_line, other) = against["."], against[","]
         raise InputError(
@@ -171,7 +191,7 @@ def _decimal_mark(rows: list[Row], delimiter: str, path: Path) -> str:
         )
     if against["."] or against[","]:
         return "," if against["."] else "."
-    if doubtful := first_number(lambda cell: "," in cell or delimiter == ";"):
+    if doubtful := first_number(lambda text: "," in text or (delimiter == ";" and "." in text), bool):
         raise InputError(
             f"{path}, line {doubtful[0]}: {doubtful[1]} may have a decimal mark or a thousands separator. "
             "Save the table with commas between cells, decimal points, and no thousands separators."
@@ -181,20 +201,37 @@ def _decimal_mark(rows: list[Row], delimiter: str, path: Path) -> str:
 
 def _parse(rows: list[Row], decimal_mark: str, path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Every cell's value, and whether it is text."""
-    plain = str.maketrans({".": None, ",": "."} if decimal_mark == "," else {",": None})
+    thousands = "." if decimal_mark == "," else ","
     shape = len(rows), 1 + max((row.joined.count(_JOINT) for row in rows), default=0)
     check_size((max(shape[0], 1), shape[1]), path)
     values, is_text = np.full(shape, np.nan), np.zeros(shape, bool)
-    for index, row in enumerate(rows):
-        # Python would read 1_2 as twelve.
-        cells = row.joined.translate(plain).replace("_", "?").split(_JOINT)
-        numbers = []
-        for place, cell in enumerate(cells):
-            try:
-                numbers.append(float(cell))
-            except ValueError:
-                number = _is_number(cell)
-                numbers.append(float(_DIGIT_GAP.sub("", cell).lower().removesuffix("ms")) if number else np.nan)
-                is_text[index, place] = not number and cell.lower() not in _MISSING
-        values[index, : len(numbers)] = numbers
+    for part in chunks(len(rows), _ROWS_AT_ONCE):
+        lines = [row.joined.replace(thousands, "").replace(",", ".") for row in rows[part]]
+        plain, numbers = _plain_columns(lines)
+        values[part, plain] = numbers
+        if not (others := [place for place in range(shape[1]) if place not in plain]):
+            continue
+        for index, line in enumerate(lines, part.start):
+            cells = line.split(_JOINT, others[-1] + 1)
+            for place in others:
+                if place < len(cells):
+                    values[index, place], is_text[index, place] = _value(cells[place].strip())
     return values, is_text
+
+
+def _plain_columns(lines: list[str]) -> tuple[list[int], np.ndarray]:
+    """The places and values of the columns that NumPy can read by itself, which is far quicker than cell by cell."""
+    places = [place for place, cell in enumerate(lines[-1].split(_JOINT)) if _is_number(cell.strip())]
+    if places and all(lines):  # NumPy would pass over an empty line
+        with suppress(ValueError):
+            return places, np.loadtxt(lines, delimiter=_JOINT, comments=None, usecols=places, ndmin=2)
+    return [], np.empty((len(lines), 0))
+
+
+def _value(cell: str) -> tuple[float, bool]:
+    """A cell's number, and whether it is text."""
+    with suppress(ValueError):
+        return float(cell.replace("_", "?")), False  # Python would read 1_2 as twelve
+    if _is_number(cell) and cell.count(".") < 2:
+        return float(_DIGIT_GAP.sub("", cell).lower().removesuffix("ms")), False
+    return np.nan, cell.lower() not in _MISSING
