@@ -3,9 +3,12 @@ import gzip
 import nibabel as nib
 import numpy as np
 import pytest
-from scan_files import OBLIQUE, echoes, write_nifti
+from hypothesis import given
+from hypothesis import strategies as st
+from scan_files import OBLIQUE, TIMES_MS, echoes, write_nifti
 
-from t2spectra import InputError, load
+from t2spectra import InputError, fit, load
+from t2spectra.io import volumes
 from t2spectra.io.volumes import VolumeFile
 
 
@@ -56,3 +59,24 @@ def test_colour_images_are_refused(tmp_path):
 def test_a_lazy_signal_says_how_it_is_indexed(tmp_path):
     with pytest.raises(IndexError, match="one echo at a time"):
         load(write_nifti(tmp_path / "scan.nii", echoes()), lazy=True).signal[0, 1]
+
+
+def test_a_fit_without_a_mask_inflates_the_file_once_and_then_lets_it_go(tmp_path, monkeypatch):
+    scan, runs, read_run = load(write_nifti(tmp_path / "scan.nii.gz", echoes()), lazy=True), [], VolumeFile._read_run
+    monkeypatch.setattr(VolumeFile, "_read_run", lambda file, *run: runs.append(run) or read_run(file, *run))
+    np.testing.assert_array_equal(fit(scan, TIMES_MS, spatial=False).decays, echoes().reshape(-1, 12))
+    assert [run for run in runs if run != (0, 1)] == [(1, 12)]
+    runs.clear()
+    np.testing.assert_array_equal(scan.signal[..., 11], echoes()[..., 11])
+    assert runs
+
+
+@given(st.lists(st.integers(0, 11)), st.integers(0, 13))
+def test_volumes_come_in_any_order_within_the_memory_allowed(tmp_path_factory, order, room):
+    signal = echoes()
+    file = VolumeFile(write_nifti(tmp_path_factory.mktemp("order") / "scan.nii.gz", signal))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(volumes, "_MOST_KEPT_BYTES", room * signal[..., 0].nbytes)
+        for index in order:
+            np.testing.assert_array_equal(file.read(index), signal[..., index])
+            assert len(file._kept) <= volumes._MOST_KEPT_BYTES

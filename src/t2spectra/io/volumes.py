@@ -20,6 +20,7 @@ from t2spectra.io.limits import check_size
 
 EXTENSIONS = (".nii", ".nii.gz", ".hdr", ".img")
 _MOST_GZIP_EXPANDS = 1032
+_MOST_KEPT_BYTES = 2**29  # a whole brain of 240 x 240 x 48 x 48, as float32
 
 
 def volume_count(path: Path) -> int:
@@ -30,7 +31,10 @@ def volume_count(path: Path) -> int:
 
 
 class VolumeFile:
-    """A file of `count` volumes. Reading them in order takes one pass through a compressed file."""
+    """A file of `count` volumes. Reading them in order takes one pass through a compressed file.
+
+    A read that skips ahead in one has to inflate what it skips, so that is kept until `verify`, as far as it fits.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -47,6 +51,9 @@ class VolumeFile:
         self.dtype = np.result_type(self._stored.dtype.newbyteorder("="), np.float32)
         self._stream: Any = None
         self._reached_end = False
+        self._volume_bytes = math.prod(self.shape) * self._stored.dtype.itemsize
+        self._next = 0  # the volume at which the stream stands
+        self._kept = b""  # the file's last volumes
         self._lock = threading.Lock()
         self._open_streams = ExitStack()
         weakref.finalize(self, self._open_streams.close)
@@ -71,28 +78,44 @@ class VolumeFile:
     def read(self, index: int) -> np.ndarray:
         """One volume, as floating point and with the header's scaling."""
         stored = self._stored
-        size = math.prod(self.shape) * stored.dtype.itemsize
-        with self._lock, reading(self.path, "NIfTI"):
-            if self._stream is None:
-                opener: Any = igzip.open if self._compressed else open
-                self._stream = self._open_streams.enter_context(opener(self._data_path, "rb"))
-            self._stream.seek(stored.offset + index * size)
-            content = self._stream.read(size)
-            if len(content) < size:
-                raise EOFError(f"it ends in volume {index + 1} of {self.count}")
-            if index == self.count - 1:
-                self._stream.read(2**20)  # gzip compares its checksum only on reaching the end
-                self._open_streams.close()
-                self._stream, self._reached_end = None, True
+        with self._lock:
+            content = self._content(index)
         volume = np.frombuffer(content, stored.dtype).reshape(self.shape, order="F").astype(self.dtype, copy=False)
         if (stored.slope, stored.inter) != (1, 0):
             volume = volume * float(stored.slope) + float(stored.inter)
         return volume
 
     def verify(self) -> None:
-        """Read on to the checksum of a compressed file of which only the start was used."""
-        if self._compressed and self._stream is not None and not self._reached_end:
-            self.read(self.count - 1)
+        """End a pass: read on to the checksum of a compressed file of which only the start was used."""
+        with self._lock:
+            self._kept = b""
+            if self._compressed and self._stream is not None and not self._reached_end:
+                self._read_run(self.count - 1, self.count)
+
+    def _content(self, index: int) -> bytes:
+        size = self._volume_bytes
+        first_to_keep = max(self._next, self.count - _MOST_KEPT_BYTES // size)
+        if self._compressed and not self._kept and index > first_to_keep:
+            self._kept = self._read_run(first_to_keep, self.count)
+        start = len(self._kept) - (self.count - index) * size
+        return self._kept[start : start + size] if start >= 0 else self._read_run(index, index + 1)
+
+    def _read_run(self, start: int, stop: int) -> bytes:
+        size = self._volume_bytes
+        with reading(self.path, "NIfTI"):
+            if self._stream is None:
+                opener: Any = igzip.open if self._compressed else open
+                self._stream = self._open_streams.enter_context(opener(self._data_path, "rb"))
+            self._stream.seek(self._stored.offset + start * size)
+            content = self._stream.read((stop - start) * size)
+            if len(content) < (stop - start) * size:
+                raise EOFError(f"it ends before volume {stop} of {self.count} is whole")
+            self._next = stop % self.count
+            if stop == self.count:
+                self._stream.read(2**20)  # gzip compares its checksum only on reaching the end
+                self._open_streams.close()
+                self._stream, self._reached_end = None, True
+        return content
 
 
 class Volumes(Protocol):
