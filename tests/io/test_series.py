@@ -154,3 +154,21 @@ def test_names_that_a_converter_chose_are_not_passed_on(tmp_path):
     write_echo_files(tmp_path / "b", SIGNAL, name="sub-01_echo-{}_MESE", **converted)
     assert load(tmp_path / "a").sources == ("NIfTI series 8",)
     assert load(tmp_path / "b").sources[1] == "sub-01_echo-2_MESE.nii.gz"
+
+
+@pytest.mark.parametrize(
+    ("names", "in_a_folder"),
+    [
+        (["scan", *(f"scan_e{n}" for n in range(2, 13))], True),
+        (["T2_301", *(f"T2_301_e{n}" for n in range(2, 13))], True),
+        ([f"T2_{7.5 * n:g}ms" for n in range(1, 13)], True),
+        ([f"T2.{10 * n}ms" for n in range(1, 13)], True),
+        ([f"3.{n}" for n in range(1, 13)], True),
+        ([f"img_{n}_001" for n in range(1, 13)], False),
+        ([f"{10 * n}ms_3T" for n in range(1, 13)], False),
+    ],
+)
+def test_without_sidecars_echoes_follow_their_numbers_and_not_the_alphabet(tmp_path, names, in_a_folder):
+    paths = sorted(write_echo_files(tmp_path, SIGNAL, None, "{}", names))
+    for source in [paths, tmp_path] if in_a_folder else [paths]:
+        np.testing.assert_array_equal(load(source, echo_spacing_ms=10).signal, SIGNAL)

@@ -11,11 +11,12 @@ from t2spectra.io.files import stem
 from t2spectra.io.frames import group_by
 from t2spectra.io.limits import FEWEST_ECHOES
 from t2spectra.io.privacy import without_details
-from t2spectra.io.series import ECHO_IN_NAME
+from t2spectra.io.series import ECHO_IN_NAME, NUMBER_IN_NAME
 from t2spectra.io.sidecar import Sidecar, acquisition, image_part, read_sidecar
 from t2spectra.io.volumes import volume_count
 
 _ECHO_WITH_LETTER = re.compile(ECHO_IN_NAME.pattern + r"(?:[a-z](?![a-z]))?", re.IGNORECASE)
+_LAST_NUMBER = re.compile(rf"[-_. ]?(?:{NUMBER_IN_NAME.pattern})(?=\D*$)", re.IGNORECASE)
 _PART_IN_NAME = re.compile("real|imag(inary)?", re.IGNORECASE)
 
 
@@ -86,7 +87,7 @@ def _images(paths: Sequence[Path]) -> list[_Image]:
 def _series_name(path: Path, known: set[str]) -> str:
     name = ECHO_IN_NAME.sub("", stem(path))
     # Older dcm2niix numbers every echo but the first.
-    return name if name in known else re.sub(r"[-_. ]?\d+(?=\D*$)", "", name)
+    return name if name in known else _LAST_NUMBER.sub("", name)
 
 
 def _scans(images: list[_Image]) -> list[list[_Image]]:

@@ -21,6 +21,7 @@ from t2spectra.io.volumes import EchoStack, VolumeFile, magnitude_of
 from t2spectra.scan import Scan
 
 ECHO_IN_NAME = re.compile(r"[-_. ]?(?:(?<![a-z])(?:e|te)|echo|eco)[-_ ]?(\d+(?:[.p]\d+)?)(?:ms)?", re.IGNORECASE)
+NUMBER_IN_NAME = re.compile(r"(?<!t)\d+[.p]\d+(?=[-_ ]?ms)|\d+", re.IGNORECASE)  # only a time has decimals
 
 
 def read_series(
@@ -144,8 +145,7 @@ def _fault_in_times(files: list[VolumeFile], times: np.ndarray) -> str:
 
 
 def _order_by_name(files: list[VolumeFile], given: Given) -> tuple[list[int], tuple[str, ...]]:
-    numbers = [echo_number(file.path) for file in files]
-    if None in numbers or len(set(numbers)) < len(numbers):
+    if (numbers := _numbering([file.path for file in files])) is None:
         return list(range(len(files))), ("No header or file name orders the echoes: they were taken as listed.",)
     order = np.argsort(np.array(numbers))
     steps = np.diff(np.array(numbers)[order])
@@ -157,7 +157,21 @@ def _order_by_name(files: list[VolumeFile], given: Given) -> tuple[list[int], tu
     return order.tolist(), ("No header orders the echoes: they were sorted by the numbers in their file names.",)
 
 
+def _numbering(paths: list[Path]) -> Sequence[float] | None:
+    """The numbers in these names that tell all echoes apart: those marked as echoes', or else the last that do."""
+    marked = [echo_number(path) for path in paths]
+    if marked.count(None) == 1 and not {0, 1} & {*marked}:  # older dcm2niix numbers every echo but the first
+        marked[marked.index(None)] = 1
+    from_the_end = ([_value(text) for text in reversed(NUMBER_IN_NAME.findall(stem(path)))] for path in paths)
+    candidates = [[number for number in marked if number is not None], *zip(*from_the_end, strict=False)]
+    return next((numbers for numbers in candidates if len(set(numbers)) == len(paths)), None)
+
+
 def echo_number(path: Path) -> float | None:
-    """The number that a file's name gives its echo, or else the last one in it."""
-    found = ECHO_IN_NAME.findall(stem(path)) or re.findall(r"\d+", stem(path))
-    return float(found[-1].lower().replace("p", ".")) if found else None
+    """The number that a file's name marks as its echo's."""
+    found = ECHO_IN_NAME.findall(stem(path))
+    return _value(found[-1]) if found else None
+
+
+def _value(text: str) -> float:
+    return float(text.lower().replace("p", "."))
