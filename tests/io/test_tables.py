@@ -44,6 +44,11 @@ def read(folder, text):
             ("a", "b"),
         ),
         (f"id,10,20,30,40\n1.234.567,{A}\n1.234.568,{B}", True, ("1.234.567", "1.234.568")),
+        (f"TE10,TE20,TE30,TE40,T1,T2 (ms)\n{A},900,80.5\n{B},950,70", True, ("900 80.5", "950 70")),
+        (f"S0,echo1,echo2,echo3,echo4\n3000,{A}\n3100,{B}", False, ("3000", "3100")),
+        (f"B1,Mean_1,Mean_2,Mean_3,Mean_4\n0.9,{A}\n1.1,{B}", False, ("0.9", "1.1")),
+        (f"S0,S1,S2,S3\n{A}\n{B}", False, ()),
+        (f"TE10p0ms,TE20p0ms,TE30p0ms,TE40p0ms\n{A}\n{B}", True, ()),
         (f"T,{A}\nN,{B}", False, ("T", "N")),
         ("TE,1,2\n10,1900.5,2400\n20,1500.25,1700.5\n30,1210,1300.75\n40,990.5,950", True, ("1", "2")),
     ],
@@ -156,3 +161,8 @@ def test_odd_rows_deep_in_a_long_table_are_read_like_the_rest(tmp_path):
     assert scan.layout.names[510:512] == ("roi 510", "007")
     with pytest.raises(InputError, match="line 902: '1_2'"):
         read(tmp_path, "\n".join([rows[600], *rows, "last,9,1_2,7,6"]))
+
+
+def test_headings_that_repeat_a_time_do_not_reorder_the_echoes(tmp_path):
+    (tmp_path / "decays.csv").write_text(f"TE_7_5_ms,TE_15_ms,TE_22_5_ms,TE_30_ms\n{A}\n{B}")
+    np.testing.assert_array_equal(load(tmp_path / "decays.csv", echo_spacing_ms=7.5).signal, DECAYS)

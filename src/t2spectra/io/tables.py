@@ -1,6 +1,7 @@
 """Decays from a CSV or TSV table: a row for each, or a column for each beside one of echo times."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -15,11 +16,12 @@ from t2spectra.io.result_tables import TableLayout
 from t2spectra.io.sheet import Sheet, read_sheet
 from t2spectra.scan import Scan
 
-_NUMBER = r"(\d+(?:[.,]\d+)?)"
+_NUMBER = r"(\d+(?:[.,p]\d+)?)"
 _TIME_WITH_UNIT = re.compile(rf"{_NUMBER}[\s_(\[]*(?:ms|msec|s|sec)\b", re.IGNORECASE)
 _TIME_HEADING = re.compile(rf"(?:te|t|time|echo[\s_-]*time)?[\s_=:-]*{_NUMBER}", re.IGNORECASE)
 _ECHO_HEADING = re.compile(r"(?:echo|e|s|signal)[\s_#-]*\d+", re.IGNORECASE)
 _PLAINLY_AN_ECHO = re.compile(rf"(?:te|echo)[\s_#=:-]*{_NUMBER}", re.IGNORECASE)  # T1 or S1 may be a tube or a sample
+_QUANTITY = re.compile(r"[TRBMS][012](?![.,]?\d)", re.IGNORECASE)
 _SUMMARY = re.compile(
     r"((grand )?totals?|sum|count|min(imum)?|max(imum)?|s\.?d|sem|std|st(d|andard)?\.? ?dev(iation)?)[.:]?",
     re.IGNORECASE,
@@ -36,9 +38,6 @@ def read_table(path: Path) -> Scan:
         raise InputError(
             f"{path} has {signal.shape[1]} echo(es) a decay. Give a row for each decay and a column for each echo."
         )
-    if times is not None:
-        order = np.argsort(times, kind="stable")
-        signal, times = signal[:, order], times[order]
     layout = TableLayout(".csv" if path.suffix.lower() == ".csv" else ".tsv", tuple(names) if any(names) else ())
     return Scan(signal, times, sources=(path.name,), notes=notes, layout=layout)
 
@@ -135,18 +134,22 @@ def _in_columns(sheet: Sheet) -> Decays:
             f"{sheet.path} repeats echo times in its column {sheet.headings[timing or 0]!r}. "
             "Give each decay a column of its own, beside one column of times."
         )
-    times = None if times is None or counts_up(times) else times
-    return sheet.numbers(columns).T, times, [sheet.headings[column] for column in columns]
+    signal, names = sheet.numbers(columns).T, [sheet.headings[column] for column in columns]
+    if times is None or counts_up(times):
+        return signal, None, names
+    return signal[:, np.argsort(times)], np.sort(times), names
 
 
 def _in_rows(sheet: Sheet) -> Decays:
+    sheet = _without_digits_in_quantities(sheet)
     headings = sheet.headings
     stated = np.array([_heading_time_ms(heading) for heading in headings], float)
     timed = np.flatnonzero(np.isfinite(stated)).tolist()
     numbered = [column for column, heading in enumerate(headings) if _ECHO_HEADING.fullmatch(heading)]
     times = None
     if len(timed) >= FEWEST_ECHOES:
-        columns = sorted(timed, key=lambda column: stated[column])
+        # Times that repeat are wrong or misread, and must not shuffle echoes for which the user gives the true ones.
+        columns = timed if len(set(stated[timed])) < len(timed) else sorted(timed, key=lambda column: stated[column])
         times = None if counts_up(stated[columns]) else stated[columns]
         _check_none_untimed(sheet, columns)
     elif len(numbered) >= FEWEST_ECHOES:
@@ -162,6 +165,16 @@ def _in_rows(sheet: Sheet) -> Decays:
     others = [column for column in range(len(headings)) if column not in columns]
     names = [" ".join(filter(None, sheet.texts(row, others))) for row in range(len(sheet.rows)) if others]
     return sheet.numbers(columns), times, names
+
+
+def _without_digits_in_quantities(sheet: Sheet) -> Sheet:
+    """A column headed T2, B1 or S0 is no echo, unless it is one of a series such as S0, S1, S2."""
+    initials = Counter(heading[0].upper() for heading in sheet.headings if re.match(r"\D\d", heading))
+    headings = [
+        heading[0] if _QUANTITY.match(heading) and initials[heading[0].upper()] < FEWEST_ECHOES else heading
+        for heading in sheet.headings
+    ]
+    return replace(sheet, headings=headings)
 
 
 def _check_none_untimed(sheet: Sheet, timed: list[int]) -> None:
@@ -187,4 +200,4 @@ def _unnamed_echo_columns(sheet: Sheet) -> list[int]:
 
 def _heading_time_ms(heading: str) -> float | None:
     found = _TIME_WITH_UNIT.search(heading) or _TIME_HEADING.fullmatch(heading)
-    return float(found[1].replace(",", ".")) * ms_per_unit(heading) if found else None
+    return float(re.sub("[,pP]", ".", found[1])) * ms_per_unit(heading) if found else None
