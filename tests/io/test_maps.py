@@ -89,3 +89,9 @@ def test_labels_may_be_bytes(tmp_path):
     scan = load(write_nifti(tmp_path / "scan.nii", echoes()))
     labels = np.arange(136, 256, dtype=np.uint8).reshape(scan.shape)
     np.testing.assert_array_equal(load_map(write_nifti(tmp_path / "labels.nii", labels), scan, "labels")[0], labels)
+
+
+def test_an_analyze_mask_has_no_position_to_be_resampled_from(tmp_path):
+    scan = load(write_nifti(tmp_path / "scan.nii", echoes(SHAPE), nib.affines.from_matvec(np.eye(3), [-3, -2, -1])))
+    nib.save(nib.AnalyzeImage(LABELS, None), tmp_path / "labels.hdr")
+    np.testing.assert_array_equal(load_map(tmp_path / "labels.hdr", scan, "labels")[0], LABELS)

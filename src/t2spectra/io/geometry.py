@@ -30,7 +30,11 @@ class Geometry:
     def of_image(cls, image: Any) -> "Geometry":
         header = image.header
         if not isinstance(header, nib.Nifti1Header):
-            return cls.of_affine(image.affine)
+            geometry = cls.of_affine(image.affine)
+            # Plain Analyze stores no position: nibabel makes one up from the shape.
+            if isinstance(header, nib.AnalyzeHeader) and np.allclose(image.affine, header.get_base_affine()):
+                geometry.fields.update(qform_code=0, sform_code=0)
+            return geometry
         return cls(
             header.get_best_affine(),
             {name: header[name].copy() for name in _PLACING_FIELDS},
