@@ -172,3 +172,11 @@ def test_without_sidecars_echoes_follow_their_numbers_and_not_the_alphabet(tmp_p
     paths = sorted(write_echo_files(tmp_path, SIGNAL, None, "{}", names))
     for source in [paths, tmp_path] if in_a_folder else [paths]:
         np.testing.assert_array_equal(load(source, echo_spacing_ms=10).signal, SIGNAL)
+
+
+def test_a_pattern_that_no_shell_expanded_names_the_echoes(tmp_path):
+    write_echo_files(tmp_path, SIGNAL)
+    write_echo_files(tmp_path, 2 * SIGNAL, name="other_e{}")
+    np.testing.assert_array_equal(load(tmp_path / "scan_e*.nii.gz").signal, SIGNAL)
+    with pytest.raises(InputError, match=r"absent\*\.nii does not exist"):
+        load(tmp_path / "absent*.nii")

@@ -1,5 +1,6 @@
 """One loader before every input format."""
 
+import glob
 import os
 from collections.abc import Iterable
 from dataclasses import replace
@@ -43,9 +44,17 @@ def load(
     echo_times.check_spacing(echo_spacing_ms, first_echo_ms)
     times = None if echo_times_ms is None else echo_times.given_times_ms(echo_times_ms)
     given = echo_times.what_is_given(times, echo_spacing_ms)
-    paths = list(dict.fromkeys(map(Path, [path] if isinstance(path, str | os.PathLike) else path)))
+    named = map(Path, [path] if isinstance(path, str | os.PathLike) else path)
+    paths = list(dict.fromkeys(match for pattern in named for match in _matches(pattern)))
     scan = _read(paths, None if series is None else str(series), variable, lazy, given)
     return echo_times.with_times(scan, times, echo_spacing_ms, first_echo_ms)
+
+
+def _matches(path: Path) -> list[Path]:
+    """Neither Python nor the shells of Windows expand the * in a file's name. As in a shell, it skips hidden files."""
+    if "*" not in path.name or os.path.lexists(path):
+        return [path]
+    return sorted(path.parent / name for name in glob.iglob(path.name, root_dir=path.parent)) or [path]  # noqa: PTH207
 
 
 def _read(paths: list[Path], series: str | None, variable: str | None, lazy: bool, given: echo_times.Given) -> Scan:
@@ -83,7 +92,8 @@ def _read_among(paths: list[Path], series: str | None, lazy: bool, given: echo_t
     ]:
         raise InputError(f"{paths[0]} is not one scan. Name the single file or folder that is, such as {known[0]}.")
     raise InputError(
-        f"{paths[0]} holds no scan of a known kind. Give NIfTI, DICOM, PAR/REC, MATLAB, NumPy, CSV or TSV."
+        f"{paths[0]} holds no scan of a known kind. Give NIfTI, DICOM, PAR/REC, MATLAB, NumPy, CSV or TSV; "
+        "unpack an archive first, and save a spreadsheet as CSV."
     )
 
 
