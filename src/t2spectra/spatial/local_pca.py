@@ -12,16 +12,17 @@ from t2spectra.spatial.lattice import Lattice
 COMPONENTS = 12  # fixed, so that the kernels unroll; shorter trains are padded with zeros
 STRIDE = 3
 SLAB = 24
+RAMP = 0.15  # of the edge; a step there would let rounding change the result
 MEAN_NOISE = 0.2  # the share of a patch mean's noise that the coarser scales leave
 
 
-def shrinkage(eigenvalues: np.ndarray, aspect: np.ndarray) -> np.ndarray:
-    """The gains that minimise squared error (Gavish and Donoho, 2017): zero up to the Marchenko-Pastur edge.
+def above_noise(eigenvalues: np.ndarray, aspect: np.ndarray) -> np.ndarray:
+    """Gains of 0 up to the Marchenko-Pastur edge, and of 1 from just past it.
 
-    `eigenvalues` of a covariance are in units of the noise's variance; `aspect` is dimensions over samples.
+    `eigenvalues` of a covariance are in units of the noise's variance; `aspect` is dimensions over samples. Shrinking
+    what is kept would fade lesions for no gain, since overlapping patches and the network each shrink it already.
     """
-    above = np.maximum(eigenvalues, (1 + np.sqrt(aspect)) ** 2)
-    return np.sqrt(np.maximum((above - aspect - 1) ** 2 - 4 * aspect, 0)) / above
+    return np.clip((eigenvalues / (1 + np.sqrt(aspect)) ** 2 - 1) / RAMP, 0, 1)
 
 
 def noise_left(kept: np.ndarray, patch_voxels: np.ndarray | float) -> np.ndarray:
@@ -61,7 +62,7 @@ def local_pca(
         eigenvalues, directions = np.linalg.eigh(covariances)
         aspect = np.float32(dimensions) / np.maximum(samples - 1, 0.01)[:, None]
         # Fewer voxels than dimensions cannot show what is noise; then only the mean is left to shrink towards.
-        gains = np.where(samples[:, None] > 2, shrinkage(eigenvalues, aspect), 1)
+        gains = np.where(samples[:, None] > 2, above_noise(eigenvalues, aspect), 1)
         kept = gains.sum(1) + MEAN_NOISE * aspect[:, 0].clip(max=1)
         filters = (directions * gains[:, None]) @ directions.swapaxes(1, 2)
         boxes[:, 0], boxes[:, 3] = np.maximum(boxes[:, 0], slab.start), np.minimum(boxes[:, 3], slab.stop)
@@ -129,7 +130,7 @@ def _blend(
     """Add each patch's estimate to its voxels. The less noise a patch kept, the more it counts."""
     centred = np.empty(COMPONENTS, np.float32)
     for patch in range(len(boxes)):
-        weight = np.float32(1 / (0.3 + kept[patch]) ** 2)
+        weight = np.float32(1 / (0.3 + kept[patch]))
         for x in range(boxes[patch, 0], boxes[patch, 3]):
             for y in range(boxes[patch, 1], boxes[patch, 4]):
                 for z in range(boxes[patch, 2], boxes[patch, 5]):
