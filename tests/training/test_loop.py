@@ -41,17 +41,32 @@ def test_a_trained_model_fits_and_carries_its_card_but_no_paths(trained, rng):
     assert sorted(path.name for path in trained.iterdir()) == ["tiny.onnx", "tiny.toml"]
 
 
-def test_a_killed_run_resumes_to_the_same_weights(trained, tmp_path):
-    recipe, steps = load_recipe(trained / "tiny.toml"), []
+@pytest.fixture
+def killed(trained, tmp_path):
+    """The recipe of a run that was killed after its first round, on its way to again.onnx."""
 
     def kill(*_):
         raise KeyboardInterrupt
 
+    recipe = load_recipe(trained / "tiny.toml")
     with pytest.raises(KeyboardInterrupt):
         train(recipe, tmp_path / "again.onnx", threads=1, progress=kill)
+    return recipe
+
+
+def test_a_checkpoint_goes_on_without_its_recipe(killed, tmp_path, capsys):
+    command = ["train", str(tmp_path / "again.checkpoint"), "--threads", "1", "-o"]
+    assert main([*command, str(tmp_path / "other.onnx")]) == 1
+    assert "again.onnx" in capsys.readouterr().err
+    assert main([*command, str(tmp_path / "again.onnx")]) == 0
+    assert load_model(tmp_path / "again.onnx").card.recipe == killed
+
+
+def test_a_killed_run_resumes_to_the_same_weights(trained, killed, tmp_path):
+    steps = []
     with pytest.raises(InputError, match="another recipe"):
         train(load_recipe(trained / "tiny.toml", data={"seed": 1}), tmp_path / "again.onnx")
-    card = train(recipe, tmp_path / "again.onnx", threads=1, progress=lambda _, step, __: steps.append(step))
+    card = train(killed, tmp_path / "again.onnx", threads=1, progress=lambda _, step, __: steps.append(step))
     assert steps == [160, 240]
     assert card.scores == pytest.approx(load_model(trained / "tiny.onnx").card.scores, rel=1e-3)
 

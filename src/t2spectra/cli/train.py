@@ -9,12 +9,18 @@ After an interruption, the same command goes on from the last checkpoint.
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from t2spectra.errors import InputError, require_extra
 
+if TYPE_CHECKING:
+    from t2spectra.estimators.card import Recipe
+
+PACKAGES = ("torch", "onnxscript", "safetensors")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recipe", nargs="?", default="default", help="a TOML file, or a shipped recipe's name")
+    parser.add_argument("recipe", nargs="?", default="default", help="a TOML file, a shipped recipe, or a checkpoint")
     parser.add_argument("-o", "--output", type=Path, required=True, help="the model file to write (.onnx)")
     parser.add_argument("--steps", type=int, help="instead of the recipe's")
     parser.add_argument("--seed", type=int, help="instead of the recipe's")
@@ -25,16 +31,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from t2spectra.cli.progress import progress_bar
-    from t2spectra.estimators.card import load_recipe
     from t2spectra.settings import Settings
 
-    recipe = load_recipe(arguments.recipe, schedule={"steps": arguments.steps}, data={"seed": arguments.seed})
+    recipe = _recipe(arguments)
     threads, output = Settings(threads=arguments.threads).threads, arguments.output
     if output.suffix.lower() != ".onnx":
         raise InputError(f"The output, {output}, is the model's file. Give a name that ends in .onnx.")
     if output.exists() and not arguments.overwrite:
         raise InputError(f"{output} exists. Choose another name, or add --overwrite.")
-    require_extra("train", "torch", "onnxscript", "safetensors")
+    require_extra("train", *PACKAGES)
     from t2spectra.training.loop import train
 
     with progress_bar(log_lines=True) as progress:
@@ -42,3 +47,17 @@ def run(arguments: argparse.Namespace) -> int:
     scores = ", ".join(f"{name} {value:.4g}" for name, value in card.scores.items())
     print(f"Wrote {output}: {card.parameters:,} parameters, from step {card.best_step:,}. Validation: {scores}.")
     return 0
+
+
+def _recipe(arguments: argparse.Namespace) -> "Recipe":
+    from t2spectra.estimators.card import load_recipe
+
+    if (path := Path(arguments.recipe)).suffix != ".checkpoint" or not path.is_file():
+        return load_recipe(arguments.recipe, schedule={"steps": arguments.steps}, data={"seed": arguments.seed})
+    is_beside = path.resolve() == arguments.output.with_suffix(".checkpoint").resolve()
+    if not is_beside or (arguments.steps, arguments.seed) != (None, None):
+        raise InputError(f"To go on from {path}, give -o {path.with_suffix('.onnx')}, and neither --steps nor --seed.")
+    require_extra("train", *PACKAGES)
+    from t2spectra.training.checkpoint import stored_recipe
+
+    return stored_recipe(path)

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import safetensors
@@ -34,24 +35,36 @@ class Run:
         write_whole(path, safetensors.torch.save(tensors, {"t2spectra": msgspec.json.encode(about).decode()}))
 
     def restore(self, path: Path, recipe: Recipe) -> None:
+        if stored_recipe(path) != recipe:
+            raise InputError(
+                f"{path} belongs to another recipe. To go on with that one, give the checkpoint in the recipe's place; "
+                "to start afresh, choose another output."
+            )
+        about = _about(path)
         groups: dict[str, dict[str, Tensor]] = {}
-        try:
-            with safetensors.safe_open(path, "pt") as file:
-                about = json.loads((file.metadata() or {})["t2spectra"])
-                for name in file.keys():  # noqa: SIM118 - not a mapping
-                    group, key = name.split("/")
-                    groups.setdefault(group, {})[key] = file.get_tensor(name).clone()
-        except (safetensors.SafetensorError, KeyError) as error:
-            raise InputError(f"{path} is not a t2spectra checkpoint. Move it away, to start afresh.") from error
-        if about["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path} has checkpoint format {about['format_version']}. Upgrade t2spectra.")
-        if msgspec.convert(about["recipe"], Recipe) != recipe:
-            raise InputError(f"{path} belongs to another recipe. Choose another output, or delete it to start afresh.")
+        for name, tensor in safetensors.torch.load(path.read_bytes()).items():
+            group, key = name.split("/")
+            groups.setdefault(group, {})[key] = tensor
         self.network.load_state_dict(groups.pop("network"))
         self.best_weights = groups.pop("best")
         states = {int(index): state for index, state in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": states})
         self.step, self.best_step, self.best_scores = about["step"], about["best_step"], about["best_scores"]
+
+
+def stored_recipe(path: Path) -> Recipe:
+    return msgspec.convert(_about(path)["recipe"], Recipe)
+
+
+def _about(path: Path) -> dict[str, Any]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            about: dict[str, Any] = json.loads((file.metadata() or {})["t2spectra"])
+    except (safetensors.SafetensorError, KeyError) as error:
+        raise InputError(f"{path} is not a t2spectra checkpoint. Move it away, to start afresh.") from error
+    if about["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{path} has checkpoint format {about['format_version']}. Upgrade t2spectra.")
+    return about
 
 
 def write_whole(path: Path, content: bytes) -> None:
