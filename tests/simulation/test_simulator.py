@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, stats
+from truths import true_mwf, two_pools
 
 from t2spectra import InputError
 from t2spectra.estimators.card import load_recipe
@@ -12,7 +13,7 @@ from t2spectra.protocol import Protocol
 from t2spectra.simulation.decays import Scanner, rician
 from t2spectra.simulation.phantom import CSF, VENTRICLE_SLICE, WHITE, anatomy, brain_phantom
 from t2spectra.simulation.pools import T2_MS
-from t2spectra.simulation.shapes import random_shapes
+from t2spectra.simulation.protocols import ProtocolRange
 from t2spectra.simulation.tissues import load_prior, prior_from
 
 BROAD = load_prior("broad")
@@ -28,9 +29,14 @@ def mass_between(pools, edges):
 def test_the_reference_is_the_binned_and_smoothed_mixture(seed):
     pools = BROAD.draw(40, np.random.default_rng(seed))
     binned = mass_between(pools, np.r_[-np.inf, (T2_MS[1:] + T2_MS[:-1]) / 2, np.inf])
-    smooth = ndimage.uniform_filter1d(binned, 3, mode="constant")
+    smooth = ndimage.uniform_filter1d(np.c_[binned[:, 0], binned], 3, mode="constant")[:, 1:]
     np.testing.assert_allclose(pools.fraction.sum(1), 1)
     np.testing.assert_allclose(pools.distribution(), smooth / smooth.sum(1, keepdims=True), atol=1e-5)
+
+
+@pytest.mark.parametrize("myelin_ms", [8, 10, 20])
+def test_myelin_at_the_end_of_the_grid_keeps_its_share(myelin_ms):
+    assert true_mwf(two_pools([0.2], myelin_ms)) == pytest.approx(0.2, abs=1e-4)
 
 
 @pytest.mark.parametrize("profile", [None, SliceProfile()])
@@ -76,13 +82,9 @@ def test_a_model_accepts_every_protocol_that_it_draws(seed):
     assert accepted.objection(accepted.draw(np.random.default_rng(seed))) is None
 
 
-@given(seeds)
-def test_random_shapes_are_valid_tissue(seed):
-    phantom = random_shapes((12, 10, 2), BROAD, (90, 180), np.random.default_rng(seed))
-    assert len(phantom.pools) == phantom.mask.sum() > 100
-    np.testing.assert_allclose(phantom.pools.fraction.sum(1), 1, atol=1e-5)
-    assert phantom.pools.fraction.min() >= 0
-    assert 90 <= phantom.flip_angle_deg.min() <= phantom.flip_angle_deg.max() <= 180
+def test_a_range_that_starts_at_the_second_echo_draws_discarded_echoes(rng):
+    accepted = ProtocolRange((16, 16), (10, 10), first_echo=(2, 2))
+    assert {accepted.draw(rng) for _ in range(30)} == {Protocol.from_echo_times(10.0 * np.arange(2, 18))}
 
 
 @pytest.mark.parametrize("part", [np.s_[:, :, VENTRICLE_SLICE], np.s_[50:100, 60:120, 85:105]])

@@ -45,6 +45,7 @@ def _spread_over_bins(
             while below < 1:
                 ends = k == last or not edges_ms[k] < mean + 4.5 * width
                 up_to = 1.0 if ends else 0.5 * math.erfc((mean - edges_ms[k]) / (width * math.sqrt(2)))
-                for near in range(max(k - 1, 0), min(k + 1, last) + 1):
-                    smooth[voxel, near] += fraction[voxel, pool] * (up_to - below)
+                # The box is reflected at the short end, or myelin that lies there would lose a third of its share.
+                for near in range(k - 1, min(k + 1, last) + 1):
+                    smooth[voxel, max(near, 0)] += fraction[voxel, pool] * (up_to - below)
                 k, below = k + 1, up_to

@@ -1,5 +1,6 @@
 """The range of acquisitions that a model is trained for, and so accepts."""
 
+import math
 from typing import Annotated
 
 import msgspec
@@ -35,11 +36,11 @@ class ProtocolRange(Table, frozen=True):
 
         echoes, spacing = round(within(self.echoes[0] - 0.49, self.echoes[1] + 0.49)), within(*self.spacing_ms)
         low, high = self.first_echo
-        kind = rng.random() if low <= 1 <= high else 1
-        if kind < 0.75:
+        kind = rng.random()
+        if kind < 0.75 and low <= 1 <= high:
             return Protocol.regular(echoes, spacing)
-        if kind < 0.87 and high >= 2:
-            first = int(2 + (int(high) - 1) * rng.random() ** 2)
+        if (kind < 0.87 or low == high) and (after_discards := range(max(math.ceil(low), 2), int(high) + 1)):
+            first = after_discards[int(len(after_discards) * rng.random() ** 2)]
             return Protocol(spacing, spacing, tuple(range(first, first + echoes)))
         return Protocol(spacing, spacing * low * (high / low) ** rng.random(), tuple(range(1, echoes + 1)))
 

@@ -12,6 +12,8 @@ from t2spectra.spatial.local_pca import noise_left
 
 DIRECTIONS = 3
 PATCH_VOXELS = (8, 130)  # from correlated noise in 2-D to white noise in 3-D
+# Uniform tissue keeps under one direction of noise, most scans 1 to 5, and clean interpolated ones more.
+KEPT_QUANTILES = ((0, 0.05), (0.12, 0.5), (0.83, 4.8), (1, 14))
 NOISE_SHARE = 0.4  # of the error's variance; the rest is shrinkage
 NOISE_MAP_ERROR = 0.025
 
@@ -19,7 +21,7 @@ NOISE_MAP_ERROR = 0.025
 def as_denoised(clean: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """The signal, `noise_kept` and `noise_left` (see `Decays`). Adjacent rows must be unrelated tissues."""
     count, sigma = len(clean), noise[:, None]
-    kept = np.where(rng.random(count) < 0.25, log_uniform((0.05, 14), count, rng), rng.uniform(0.1, 4.2, count))
+    kept = np.interp(rng.random(count), *np.transpose(KEPT_QUANTILES))
     left = noise_left(kept, log_uniform(PATCH_VOXELS, count, rng))
     actual = np.minimum(left * rng.lognormal(-0.15, 0.55, count), 1)
     error = np.sqrt(actual, dtype=np.float32)[:, None] * rng.standard_normal(clean.shape, np.float32)

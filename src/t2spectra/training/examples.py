@@ -21,7 +21,9 @@ Examples = dict[str, np.ndarray]
 PROTOCOLS = 128  # in each round
 NEW_PROTOCOLS = 16  # of those; tabulating one costs more than its share of a round's decays
 PROFILES, ANGLES = 6, 12  # for each protocol in a round
-TOLD_ANGLE_SHARE, TOLD_PULSES_SHARE, TOLD_WIDTH_SHARE = 0.12, 0.3, 0.3
+TOLD_ANGLE_SHARE = 0.12
+TOLD_PULSES_SHARES = 0.6, 0.2  # of denoised decays, whose image mostly shows its pulses, and of the others
+TOLD_WIDTH_SHARE = 0.25  # of those
 B1_ERROR = 0.02
 _TRAINING, _VALIDATION, _PROTOCOL = range(3)
 
@@ -65,7 +67,8 @@ class Simulator:
         decays = self._measured(scanner.mix(pools, pulses, rows), angles.ravel()[rows], rng)
 
         knowledge = np.array([_ways_to_know(profile) for profile in profiles])[rows // ANGLES]
-        level = np.digitize(rng.random(count), [TOLD_PULSES_SHARE * TOLD_WIDTH_SHARE, TOLD_PULSES_SHARE])
+        told_share = np.where(np.isfinite(decays.noise_kept), *TOLD_PULSES_SHARES)
+        level = np.digitize(rng.random(count) / told_share, [TOLD_WIDTH_SHARE, 1])
         inputs = features(decays, knowledge[np.arange(count), level if recipe.protocol.slice_share else 0])
         log_noise = np.log(decays.noise) - inputs[:, NOISE_FEATURE]
         return {

@@ -60,7 +60,7 @@ def _optimise(recipe: Recipe, checkpoint: Path, device: str, progress: Progress)
     torch.manual_seed(recipe.data.seed)
     network = build_network(recipe, validation["features"].shape[1]).to(device)
     if recipe.network.standardise:
-        network.standardise(validation["features"])
+        network.prepare_for(validation["features"])
     optimiser = (Soap if schedule.optimiser == "soap" else torch.optim.Adam)(
         network.parameters(), schedule.learning_rate
     )

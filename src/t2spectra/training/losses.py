@@ -10,6 +10,7 @@ from t2spectra.training.networks import Network, ProjectedNetwork
 
 PAPER_MSE_WEIGHT = 1e5
 TAIL = 0.05  # on each side of the 90% interval
+NEGLIGIBLE = 0.002  # as a fraction of the water
 CUTOFFS_PER_STEP = 9
 VALIDATION_SPREAD = 0.15
 
@@ -23,9 +24,14 @@ def paper_loss(estimate: Tensor, truth: Tensor, t2_ms: Tensor) -> Tensor:
     return wasserstein_ms(estimate, truth, t2_ms).mean() + PAPER_MSE_WEIGHT * (estimate - truth).square().mean()
 
 
-def pinball(error: Tensor, quantile: float) -> Tensor:
+def pinball(error: Tensor, quantile: Tensor | float) -> Tensor:
     """Least, on average, where `error` (truth minus estimate) is negative with this probability."""
     return quantile * error + (-error).relu()
+
+
+def _tails(fraction: Tensor, below: Tensor, above: Tensor) -> tuple[Tensor, Tensor]:
+    """The chance of a miss on each side. An interval that starts at 0 can only miss above, and likewise at 1."""
+    return TAIL * (1 + (fraction + above > 1 - NEGLIGIBLE)), TAIL * (1 + (fraction - below < NEGLIGIBLE))
 
 
 class Objective:
@@ -51,7 +57,8 @@ class Objective:
         estimate, *rest = network(*inputs)
         truth = batch["distribution"]
         difference = truth - estimate
-        window_error = difference @ (bins[:, None] <= cutoffs).float()
+        windows = (bins[:, None] <= cutoffs).float()
+        window_error = difference @ windows
         scores = {"distribution_mse": difference.square().mean(), "mwf_mse": window_error[:, 0].square().mean()}
         if self._is_paper:
             loss = paper_loss(estimate, truth, self._t2_ms)
@@ -70,7 +77,9 @@ class Objective:
         loss = loss + 3 * relative[:, 0].mean() + 1.5 * relative[:, 1:].mean()
         loss = loss + 0.15 * self._decay_mismatch(estimate, truth, batch).mean()
         error = window_error.detach()
-        loss = loss + 2 * ((pinball(error + below, TAIL) + pinball(error - above, 1 - TAIL)) / spread).mean()
+        lower_tail, upper_tail = (TAIL, TAIL) if step is None else _tails(estimate.detach() @ windows, below, above)
+        missed = pinball(error + below, lower_tail) + pinball(error - above, 1 - upper_tail)
+        loss = loss + 2 * (missed / spread).mean()
         off = (scalars - batch["scalars"]).abs().mean(0)
         scores["flip_angle_error_deg"] = off[0]
         scores["interval_coverage"] = ((error >= -below - 1e-3) & (error <= above + 1e-3))[:, 0].float().mean()

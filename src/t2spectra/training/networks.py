@@ -22,7 +22,8 @@ class Network(nn.Module):
         self.register_buffer("shift", torch.zeros(inputs))
         self.register_buffer("scale", torch.ones(inputs))
 
-    def standardise(self, features: Tensor) -> None:
+    def prepare_for(self, features: Tensor) -> None:
+        """Before training, set what depends on the size of the inputs."""
         spread = features.std(0)
         self.shift.copy_(features.mean(0))
         self.scale.copy_(torch.where(spread > 1e-4, 1 / spread, 1))
@@ -73,12 +74,12 @@ class PaperNetwork(Network):
         self.register_buffer("whitening", torch.eye(sizes[0]))
 
     @torch.no_grad()
-    def standardise(self, features: Tensor) -> None:
+    def prepare_for(self, features: Tensor) -> None:
         """Echoes are so alike that what tells tissues apart is learnt slowly, unless they are also decorrelated.
 
         A linear layer follows, so the network can still express just what the paper's can.
         """
-        super().standardise(features)
+        super().prepare_for(features)
         # This start suits inputs of unit size. Raw echo times would saturate the softmax, so they keep PyTorch's.
         for layer in self.hidden:
             nn.init.orthogonal_(layer.get_parameter("weight"), nn.init.calculate_gain("leaky_relu", PAPER_SLOPE))
