@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from t2spectra.errors import InputError
+from t2spectra.scan import as_array
 
 
 def long_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -17,7 +18,7 @@ def on_grid(values: ArrayLike, shape: tuple[int, ...], title: str) -> np.ndarray
     """`values` in the `shape` of the maps. `title` opens the refusal, as in "The mask"."""
     if isinstance(values, str | PathLike):
         raise InputError(f"{title} is a path, {values}, and not an array. Read it with `t2spectra.load_map` first.")
-    array = np.asarray(values)
+    array = as_array(values, title)
     if long_axes(array.shape) != long_axes(shape):
         raise InputError(f"{title} has shape {array.shape}, and the scan {shape}. Give one that belongs to this scan.")
     return array.reshape(shape)

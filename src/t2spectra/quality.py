@@ -12,6 +12,7 @@ MODEL_ERROR = 0.004  # of the largest echo: what the T2 grid and an assumed T1 l
 MISFIT_LIMIT = 2.0
 ECHO_LIMIT = 5.0  # for one echo, in units of the noise or of the other echoes' misfit
 PEAK_FOOT = 0.3  # a peak reaches as far as it keeps this share of its height
+FITTED = ("distribution", "flip_angle_deg", "slice_selectivity")  # the outputs that predict a decay
 FULL_SCALES = (4095, 32767, 65535)
 
 
@@ -20,7 +21,7 @@ def predicted_decays(result: Result, rows: np.ndarray | slice) -> np.ndarray:
     model = forward_model(
         result.protocol, tuple(result.t2_ms), result.estimator["t1_ms"], result.settings.later_angle_deg
     )
-    fitted = (result.voxels[name][rows] for name in ("distribution", "flip_angle_deg", "slice_selectivity"))
+    fitted = (result.voxels[name][rows] for name in FITTED)
     return np.abs(model.decays(*fitted)) * result.voxels["proton_density"][rows, None]
 
 
@@ -31,9 +32,15 @@ def proton_density(signal: np.ndarray, unit_decays: np.ndarray) -> np.ndarray:
 
 @kernel
 def misfit(
-    measured: np.ndarray, predicted: np.ndarray, noise: np.ndarray, floor: float, rms: np.ndarray, bad: np.ndarray
+    measured: np.ndarray,
+    predicted: np.ndarray,
+    density: np.ndarray,
+    noise: np.ndarray,
+    floor: float,
+    rms: np.ndarray,
+    bad: np.ndarray,
 ) -> None:
-    """Turn `predicted` into residuals in noise units; fill in their `rms`, and whether they are too large.
+    """Turn `predicted`, for a `density` of 1, into residuals in noise units; fill in their `rms`, and which are `bad`.
 
     Magnitudes are not expected below `floor` times the noise. Signals are scaled to a largest echo of 1.
     """
@@ -42,7 +49,8 @@ def misfit(
         lowest, per_noise = np.float32(floor * noise[voxel]), np.float32(1) / noise[voxel]
         total = np.float32(0)
         for e in range(count):
-            expected = predicted[voxel, e] if predicted[voxel, e] > lowest else lowest
+            signal = predicted[voxel, e] * density[voxel]
+            expected = signal if signal > lowest else lowest
             residual = (measured[voxel, e] - expected) * per_noise
             predicted[voxel, e] = residual
             total += residual * residual
@@ -70,6 +78,17 @@ def peak_across(distribution: np.ndarray, bins_below: int, across: np.ndarray) -
         for k in range(min(peak, bins_below), max(peak, bins_below)):
             height = min(height, bins[k])
         across[voxel] = height >= PEAK_FOOT * bins[peak]
+
+
+def cut_off(measured: np.ndarray, noise: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """The rows that drop from above the noise to zero for good, as where a scanner blanks weak echoes.
+
+    The drop passes for noise, and so hides from the misfit. Whole numbers may end with a step from 1.
+    """
+    rows = np.flatnonzero((measured[:, -1] == 0) & (measured[:, -2] == 0))
+    backwards = measured[rows, ::-1]
+    last = backwards[np.arange(len(rows)), (backwards != 0).argmax(1)]
+    return rows[(last > 2 * noise[rows]) & (np.abs(last * scale[rows] - 1) > 1e-3)]
 
 
 def clipped(decays: np.ndarray, peaks: np.ndarray) -> np.ndarray:

@@ -45,10 +45,11 @@ class Settings:
     spatial: bool | None = option(
         None, "Use each voxel's neighbours. On for images, except with NNLS and the paper's models.", bool
     )
-    degibbs: bool = option(False, "Remove Gibbs ringing first (needs the degibbs extra).", bool)
+    degibbs: bool = option(False, "Remove Gibbs ringing first.", bool)
     coils: int | None = option(
         None,
-        "Independent channels in a sum-of-squares image, for the noise floor; 1 is Rician. Estimated if not given.",
+        "Independent channels in a sum-of-squares image, whose noise floor the spatial step takes off; 1 is Rician. "
+        "Estimated if not given.",
         int,
         within=(1, 128),
     )
@@ -76,7 +77,7 @@ class Settings:
     slice_profile: str = option(
         "auto",
         "Hard pulses, or slice-selective ones. With auto the header decides; if it is silent, the network "
-        "works it out and NNLS takes hard pulses.",
+        "works it out, for the whole image where its voxels agree, and NNLS takes hard pulses.",
         choices=("auto", "hard", "2d"),
     )
     refocusing_width: float | None = option(

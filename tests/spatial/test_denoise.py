@@ -37,6 +37,11 @@ def test_a_short_train_still_shows_its_noise(echoes, rng):
     assert np.median(denoised.noise) == pytest.approx(0.01, rel=0.08)
 
 
+def test_a_small_mask_does_not_hide_its_noise(rng):
+    levels = [np.median(run(rician(HALVES[:8, :8], 0.01, rng)).noise) for _ in range(10)]
+    assert np.mean(levels) == pytest.approx(0.01, rel=0.08)
+
+
 def test_noise_that_resembles_decays_counts(rng):
     ghosts = ndimage.gaussian_filter1d(rng.standard_normal(HALVES.shape), 1.0) * 0.02
     assert run(rician(HALVES, 0.003, rng)).thermal_share == 1
@@ -59,7 +64,7 @@ def test_slices_are_neighbours_only_if_they_are_close(rng):
     assert thin < 0.9 * thick
 
 
-def test_threads_do_not_change_the_result_and_slabs_leave_no_seam(rng):
+def test_threads_do_not_change_the_result_and_bands_leave_no_seam(rng):
     noisy = rician(np.broadcast_to(HALVES[0, 0], (100, 90, 40)), 0.01, rng)
     one, three = run(noisy, threads=1), run(noisy, threads=3)
     np.testing.assert_allclose(one.signal(slice(None)), three.signal(slice(None)), atol=1e-6)

@@ -1,12 +1,13 @@
 """Training imitates the spatial step; here the real one runs, on random shapes that training never saw."""
 
 import numpy as np
+from shapes import random_shapes, scanner_noise
 from truths import rmse, true_mwf
 
 from t2spectra import fit
+from t2spectra.physics.slice_profile import SliceProfile
 from t2spectra.protocol import Protocol
-from t2spectra.simulation.decays import Scanner
-from t2spectra.simulation.shapes import random_shapes, scanner_noise
+from t2spectra.simulation.decays import Scanner, rician
 from t2spectra.simulation.tissues import load_prior
 from t2spectra.spatial.denoise import denoise
 
@@ -32,6 +33,17 @@ def test_the_spatial_step_knows_how_much_noise_it_left(rng):
         error = (denoised.signal(slice(None)) - clean) @ weak.T / denoised.noise[:, None]
         ratios.append(np.mean(error**2) / denoised.noise_left.mean())
     assert 0.5 < np.median(ratios) < 2
+
+
+def test_an_image_shows_its_pulses(rng):
+    scanner, prior, verdicts = Scanner(PROTOCOL), load_prior("broad"), []
+    for kind, profile in [("hard", None), ("2d", SliceProfile())] * 15:
+        phantom = random_shapes((30, 30, 1), prior, (120, 180), rng)
+        image = np.zeros((*phantom.mask.shape, 24), "f4")
+        image[phantom.mask] = rician(scanner.decays(phantom.pools, phantom.flip_angle_deg, profile), 0.005, rng)
+        verdicts.append((kind, fit(image, PROTOCOL.echo_times_ms, phantom.mask).settings.slice_profile))
+    assert sum(kind == found for kind, found in verdicts) >= 20
+    assert sum(found not in (kind, "auto") for kind, found in verdicts) <= 1
 
 
 def test_the_network_gains_from_it_and_its_intervals_hold(rng):

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from truths import clean_image, rmse
 
-from t2spectra import Flag, InputError, fit, open_result
+from t2spectra import Flag, InputError, Scan, fit, open_result
 from t2spectra.cli import main
+from t2spectra.physics.slice_profile import SliceProfile
 from t2spectra.protocol import Protocol
 from t2spectra.simulation.decays import rician
 
@@ -50,6 +51,23 @@ def test_saturation_is_flagged_where_it_is(image):
     assert share(fit(image.round(), TIMES), Flag.CLIPPED) == 0
 
 
+def test_saturation_is_still_flagged_after_ringing_is_removed(image):
+    top = np.percentile(image[..., 0], 70)
+    result = fit(np.minimum(image, top), TIMES, degibbs=True)
+    assert np.array_equal(result.flags & Flag.CLIPPED > 0, image.max(-1) >= top)
+
+
+@either_way
+def test_echoes_that_the_scanner_blanked_are_flagged(image, spatial):
+    image[image < 60] = 0
+    assert share(fit(image, TIMES, spatial=spatial), Flag.UNEXPLAINED) > 0.95
+
+
+def test_whole_numbers_that_fade_to_zero_are_not_flagged():
+    signal = np.rint(np.linspace(200, 900, 50)[:, None] * np.exp(-TIMES / 30))
+    assert share(fit(signal, TIMES), Flag.UNEXPLAINED) < 0.1
+
+
 def test_tissue_outside_the_prior_is_flagged(image, rng):
     image[:10] = rician(CLEAN[:10] * (1 + 0.3 * np.cos(TIMES / 12)), 6.0, rng)  # the beat of coupled spins
     result = fit(image, TIMES)
@@ -78,6 +96,20 @@ def test_broken_and_wild_voxels_leave_their_neighbours_alone(image):
     assert np.nanpercentile(np.abs(result.mwf - expected), 99) < 0.01
 
 
+def test_a_voxel_far_brighter_than_the_rest_is_fitted_by_itself(image):
+    image[20, 20] *= 1e6
+    assert fit(image, TIMES, np.ones((40, 36))).mwf[20, 20] == pytest.approx(
+        fit(image[20, 20], TIMES, slice_profile="hard").mwf, abs=1e-3
+    )
+
+
+def test_an_angle_over_180_is_not_folded_across_a_2d_slice(rng):
+    signal = rician(clean_image(np.full(300, 0.15), PROTOCOL, 180, SliceProfile()), 0.002, rng)
+    result = fit(signal, TIMES, slice_profile="2d", flip_angle_deg=230)
+    assert np.median(result.flip_angle_deg) > 150
+    assert "over 185 degrees" in result.warnings[0]
+
+
 def test_a_b1_map_folds_at_180_and_its_holes_are_estimated(image):
     b1 = np.full((40, 36), 200 / 1.8)
     b1[:5] = 0
@@ -89,6 +121,10 @@ def test_a_b1_map_folds_at_180_and_its_holes_are_estimated(image):
 def test_kept_echoes_equal_a_shorter_scan(image):
     kept, shorter = fit(image, TIMES, echoes="1-20"), fit(image[..., :20], TIMES[:20])
     np.testing.assert_allclose(kept.mwf, shorter.mwf, atol=1e-4)
+
+
+def test_echoes_that_the_user_drops_need_no_assumption(image):
+    assert fit(image, TIMES, echoes="2-32").warnings == ()
 
 
 def test_memory_order_and_threads_do_not_matter_and_the_input_is_untouched(rng):
@@ -113,6 +149,13 @@ def test_degibbs_removes_stripes_from_the_map(rng):
     image = rician(np.abs(np.fft.ifft2(spectrum, axes=(0, 1))) / 16, 1.0, rng)
     striped, smooth = (fit(image, TIMES, degibbs=on).mwf[16:32, 16:32].std() for on in (False, True))
     assert smooth < 0.6 * striped
+
+
+def test_degibbs_works_in_the_plane_of_sagittal_slices(image):
+    axial = np.stack([image, image[::-1]], 2)
+    scans = Scan(axial, TIMES, np.diag([1, 1, 4, 1])), Scan(np.moveaxis(axial, 2, 0), TIMES, np.diag([4, 1, 1, 1]))
+    one, other = (fit(scan, degibbs=True, spatial=False).mwf for scan in scans)
+    np.testing.assert_allclose(np.moveaxis(other, 0, 2), one, atol=1e-4)
 
 
 def test_a_path_in_place_of_an_array_names_its_reader(image):

@@ -41,16 +41,19 @@ class NetworkEstimator:
         self._cutoff = np.array([bins_up_to(self.t2_ms, settings.myelin_cutoff_ms) - 1])
 
     def __call__(self, decays: Decays) -> dict[str, np.ndarray]:
+        given = self._as_trained(decays)
+        features = self._features(given, self._pulses)
+        outputs = self._run_projected(features) if self._is_projected else self._run_paper(features, decays)
+        for name, known in (("flip_angle_deg", given.flip_angle_deg), ("noise", given.noise)):
+            outputs[name] = np.where(np.isfinite(known), known, outputs[name])
+        return outputs
+
+    def _as_trained(self, decays: Decays) -> Decays:
         lowest, highest = self._angles_deg
         # A B1 value that the model was not trained for counts as a hole.
         known = (decays.flip_angle_deg >= lowest) & (decays.flip_angle_deg <= highest)
         kept = decays.noise_kept if self._knows_denoising else np.full_like(decays.noise, np.nan)
-        given = replace(decays, flip_angle_deg=np.where(known, decays.flip_angle_deg, np.nan), noise_kept=kept)
-        features = self._features(given, self._pulses)
-        outputs = self._run_projected(features) if self._is_projected else self._run_paper(features, decays)
-        outputs["flip_angle_deg"] = np.where(known, decays.flip_angle_deg, outputs["flip_angle_deg"])
-        outputs["noise"] = np.where(np.isfinite(decays.noise), decays.noise, outputs["noise"])
-        return outputs
+        return replace(decays, flip_angle_deg=np.where(known, decays.flip_angle_deg, np.nan), noise_kept=kept)
 
     def _run_projected(self, features: np.ndarray) -> dict[str, np.ndarray]:
         distribution, scalars, margins = self._session.run(None, {"features": features, "cutoffs": self._cutoff})

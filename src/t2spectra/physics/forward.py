@@ -13,6 +13,8 @@ ANGLES_DEG = np.arange(0, 181, NODE_STEP_DEG)
 SELECTIVITY_STEP = 0.125
 SELECTIVITIES = SELECTIVITY_STEP * np.arange(11)
 TOLERANCE = 1e-4  # echo trains vary so smoothly with T2 that a dozen combinations of the bins are this exact
+_HIGHEST = np.array([ANGLES_DEG[-1], SELECTIVITIES[-1]], np.float32)
+_PROBE = np.array([NODE_STEP_DEG, SELECTIVITY_STEP / 2], np.float32)
 
 
 class ForwardModel:
@@ -32,6 +34,32 @@ class ForwardModel:
         _interpolate(self._table, rows, columns, distribution @ self._combinations, echoes)
         return echoes
 
+    def better_pulses(
+        self,
+        distribution: np.ndarray,
+        flip_angle_deg: np.ndarray,
+        selectivity: np.ndarray,
+        signal: np.ndarray,
+        free: np.ndarray,
+    ) -> np.ndarray:
+        """The angles and selectivities after a Gauss-Newton step towards `signal`, if it helps.
+
+        `free` (voxels, 2) says which of the two may move.
+        """
+
+        def unit_decays(pulses: np.ndarray) -> np.ndarray:
+            return _unit(np.abs(self.decays(distribution, *pulses.T.copy())))
+
+        start, target = np.c_[flip_angle_deg, selectivity], _unit(signal)
+        here = unit_decays(start)
+        probes = np.where(start + _PROBE > _HIGHEST, -_PROBE, _PROBE) * free
+        slopes = np.stack([unit_decays(start + probes * axis) - here for axis in np.eye(2, dtype=np.float32)], 1)
+        normal = slopes @ slopes.swapaxes(1, 2) + 1e-8 * np.eye(2)
+        steps = np.linalg.solve(normal, slopes @ (target - here)[..., None])[..., 0].clip(-5, 5)
+        moved = (start + steps * probes).clip(0, _HIGHEST).astype(np.float32)
+        before, after = (np.square(target - decays).sum(1, keepdims=True) for decays in (here, unit_decays(moved)))
+        return np.where(after < before, moved, start).T
+
     def best_angle_deg(self, distribution: np.ndarray, signal: np.ndarray, lowest_deg: float) -> np.ndarray:
         """The tabulated hard-pulse angle at which each distribution best explains its signal."""
         allowed = lowest_deg <= ANGLES_DEG
@@ -41,6 +69,10 @@ class ForwardModel:
 
 
 forward_model = lru_cache(maxsize=8)(ForwardModel)
+
+
+def _unit(decays: np.ndarray) -> np.ndarray:
+    return np.asarray(decays / np.linalg.norm(decays, axis=1, keepdims=True))
 
 
 @lru_cache(maxsize=1)

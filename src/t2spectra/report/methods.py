@@ -19,11 +19,6 @@ REFERENCES = {
         "relaxometry. Magn Reson Med 2019;81:3503-3514.",
         "10.1002/mrm.27658",
     ),
-    "Garyfallidis et al., 2014": (
-        "Garyfallidis E, Brett M, Amirbekian B, et al. Dipy, a library for the analysis of diffusion MRI data. "
-        "Front Neuroinform 2014;8:8.",
-        "10.3389/fninf.2014.00008",
-    ),
     "Kellner et al., 2016": (
         "Kellner E, Dhital B, Kiselev VG, Reisert M. Gibbs-ringing artifact removal based on local subvoxel-shifts. "
         "Magn Reson Med 2016;76:1574-1581.",
@@ -67,11 +62,9 @@ def methods(result: Result, regions: Regions | None = None) -> tuple[str, list[t
     settings, t2_ms = result.settings, result.t2_ms
     sentences = [
         f"Multi-echo spin-echo data ({describe_echoes(result)}) were analysed with t2spectra {version('t2spectra')}.",
-        settings.degibbs
-        and "Gibbs ringing was removed by local subvoxel shifts (Kellner et al., 2016), as implemented in DIPY "
-        "(Garyfallidis et al., 2014).",
+        settings.degibbs and "Gibbs ringing was removed by local subvoxel shifts (Kellner et al., 2016).",
         settings.spatial
-        and "The echoes were denoised by multiscale local principal component analysis with eigenvalue shrinkage, "
+        and "The echoes were denoised by multiscale local principal component analysis, "
         "which builds on random-matrix denoising (Veraart et al., 2016; Does et al., 2019).",
         f"T2 distributions were estimated on {len(t2_ms)} logarithmically spaced values from {t2_ms[0]:.4g} to "
         f"{t2_ms[-1]:.4g} ms, by {_estimator(result)}.",

@@ -16,7 +16,7 @@ from t2spectra.spatial.noise import estimate_noise, excess_along_signal
 
 COARSER_SCALES = 3
 LEAST_VOXELS = 30
-LEAST_NOISE = 2e-5  # of a typical decay's norm: about what single precision can resolve
+ROUNDING_NOISE = 2e-5  # of a typical decay's norm: about what single precision can resolve
 RARE_TISSUE_SHARE = 0.003
 
 
@@ -25,7 +25,7 @@ class Denoised:
     measured: np.ndarray  # (voxels, echoes)
     coefficients: np.ndarray  # (voxels, components)
     basis: np.ndarray  # (components, echoes), orthonormal
-    noise: np.ndarray
+    noise: np.ndarray  # NaN, like the two below, for a voxel that was left out as broken or wild
     thermal_share: float  # the part of `noise` that is white along the echoes, and makes the floor
     noise_kept: np.ndarray  # see `estimators.base.Decays`
     noise_left: np.ndarray
@@ -46,7 +46,10 @@ class Denoised:
         alone = np.flatnonzero(self.noise_left[rows] > 0.5)
         measured = self.measured[rows][alone]
         signal[alone] += measured - measured @ self.basis.T @ self.basis
-        return without_floor(signal, self.noise[rows] * self.thermal_share, self.coils)
+        signal = without_floor(signal, self.noise[rows] * self.thermal_share, self.coils)
+        left_out = np.isnan(self.noise[rows])
+        signal[left_out] = self.measured[rows][left_out]
+        return signal
 
 
 def denoise(
@@ -85,7 +88,8 @@ def denoise(
     values = np.empty((len(decays), COMPONENTS), np.float32)
     for rows in chunks(len(decays), 2**15):
         values[rows] = np.where(usable[rows, None], decays[rows], 0) @ basis.T / np.float32(typical)
-    level = np.maximum(noise.level, np.float32(LEAST_NOISE))
+    # The quiet directions were picked for being weak in these very voxels, which tells in a small mask.
+    level = np.maximum(noise.level * np.float32(1 + protocol.echoes / 2 / len(sample)), np.float32(ROUNDING_NOISE))
     excess = excess_along_signal(decays, lattice, directions, COMPONENTS, level * typical)
     level *= excess
     if _unrelated(values, level, lattice):
@@ -97,8 +101,9 @@ def denoise(
     progress("Denoising", 2, 2)
     unit, kept = np.float32(typical), cleaned[:, -1].copy()
     independent = np.prod((2 * patch_radius(lattice) + 1) / (1 + 2 * noise.correlation * lattice.near))
-    left = noise_left(kept, float(independent)) * usable
+    left = noise_left(kept, float(independent))
     coefficients *= unit
+    level[~usable] = kept[~usable] = left[~usable] = np.nan
     return Denoised(decays, coefficients, basis, level * unit, 1 / excess, kept, left, noise.coils)
 
 

@@ -40,7 +40,7 @@ def count_coils(
     by_echo = residual[rows] @ quiet.T
     np.add.at(first, block, by_echo)
     np.add.at(second, block, by_echo**2)
-    seen = second - first**2 / blocks.count[chosen, None] + np.float32(1e-30)
+    seen = (second - first**2 / blocks.count[chosen, None]).clip(1e-30)
     means, variance, mixing = means[chosen], variance[chosen], np.square(quiet @ quiet.T)
     # Strong echoes also vary with motion and flow, which would pass for a floor.
     weak = means < 3 * means.min(1, keepdims=True).clip(1e-30)

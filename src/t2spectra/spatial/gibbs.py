@@ -1,5 +1,7 @@
 """Removal of Gibbs ringing by local subvoxel shifts (Kellner et al., 2016)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import fft
 
@@ -11,18 +13,19 @@ MOST_STEPS = 45  # each way; the shifts are those that DIPY tries
 LINES_AT_ONCE = 16  # so that their shifted copies stay in the processor's cache
 
 
-def remove_ringing(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """One echo, corrected in the plane of each slice that the mask meets. Broken and empty voxels stay unchanged."""
+def remove_ringing(image: np.ndarray, mask: np.ndarray, plane: Sequence[int] = (0, 1)) -> np.ndarray:
+    """One echo, corrected in the `plane` of each slice that the mask meets. Broken and empty voxels stay unchanged."""
+    image, mask = (np.moveaxis(values, plane, (0, 1)) for values in (image, mask))
     usable = np.isfinite(image) & (image != 0)
     slices = np.atleast_3d(np.where(usable, image, 0)).astype(np.float32)
     broken = np.atleast_3d(~np.isfinite(image))
     for k in np.flatnonzero(np.atleast_3d(mask).any((0, 1))):
-        plane, holes = slices[..., k], broken[..., k]
+        picture, holes = slices[..., k], broken[..., k]
         # A hole left at zero would ring into its neighbours.
-        plane[holes] = sum(np.roll(plane, step, axis)[holes] for step in (1, -1) for axis in (0, 1)) / 4
-        corrected = _unring_plane(plane)
-        slices[..., k] = np.abs(corrected) if plane.min() >= 0 else corrected  # magnitudes stay magnitudes
-    return np.where(usable, slices.reshape(image.shape), image)
+        picture[holes] = sum(np.roll(picture, step, axis)[holes] for step in (1, -1) for axis in (0, 1)) / 4
+        corrected = _unring_plane(picture)
+        slices[..., k] = np.abs(corrected) if picture.min() >= 0 else corrected  # magnitudes stay magnitudes
+    return np.moveaxis(np.where(usable, slices.reshape(image.shape), image), (0, 1), plane)
 
 
 def _unring_plane(plane: np.ndarray) -> np.ndarray:

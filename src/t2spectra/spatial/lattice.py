@@ -11,6 +11,12 @@ SAMPLE = 20_000
 THICK = 2.0  # voxels this many times longer along an axis have no near neighbours along it
 
 
+def slice_plane(shape: tuple[int, ...], voxel_size: np.ndarray) -> list[int]:
+    """The two axes along which voxels lie closest."""
+    spacing = np.where(np.array(shape) > 1, voxel_size[: len(shape)].round(2), np.inf)
+    return sorted(np.argsort(spacing, kind="stable")[:2].tolist())
+
+
 @dataclass(frozen=True, eq=False)
 class Lattice:
     row: np.ndarray  # (x, y, z) int32: each voxel's row, in C order; -1 outside the mask
@@ -30,9 +36,7 @@ class Lattice:
 
     @cached_property
     def plane(self) -> list[int]:
-        """The two axes along which voxels lie closest."""
-        spacing = np.where(np.array(self.row.shape) > 1, self.voxel_size.round(2), np.inf)
-        return sorted(np.argsort(spacing, kind="stable")[:2].tolist())
+        return slice_plane(self.row.shape, self.voxel_size)
 
     @cached_property
     def near(self) -> np.ndarray:

@@ -11,7 +11,7 @@ from t2spectra.spatial.lattice import Lattice
 
 COMPONENTS = 12  # fixed, so that the kernels unroll; shorter trains are padded with zeros
 STRIDE = 3
-SLAB = 24
+BAND = 24  # voxels along the first axis, for each job
 RAMP = 0.15  # of the edge; a step there would let rounding change the result
 MEAN_NOISE = 0.2  # the share of a patch mean's noise that the coarser scales leave
 
@@ -52,9 +52,9 @@ def local_pca(
     cells, _ = lattice.coarser(strides)
     centres = cells.position * strides + strides // 2
 
-    def work(slab: slice) -> None:
-        """Patches that reach into two slabs are worked out for each, so no thread writes another's rows."""
-        own = centres[slice(*np.searchsorted(centres[:, 0], [slab.start - radius[0], slab.stop + radius[0]]))]
+    def work(band: slice) -> None:
+        """Patches that reach into two bands are worked out for each, so no thread writes another's rows."""
+        own = centres[slice(*np.searchsorted(centres[:, 0], [band.start - radius[0], band.stop + radius[0]]))]
         boxes = np.c_[np.maximum(own - radius, 0), np.minimum(own + radius + 1, lattice.row.shape)]
         means = np.zeros((len(own), COMPONENTS), np.float32)
         covariances, samples = np.zeros((len(own), COMPONENTS, COMPONENTS), np.float32), np.zeros(len(own), np.float32)
@@ -65,14 +65,14 @@ def local_pca(
         gains = np.where(samples[:, None] > 2, above_noise(eigenvalues, aspect), 1)
         kept = gains.sum(1) + MEAN_NOISE * aspect[:, 0].clip(max=1)
         filters = (directions * gains[:, None]) @ directions.swapaxes(1, 2)
-        boxes[:, 0], boxes[:, 3] = np.maximum(boxes[:, 0], slab.start), np.minimum(boxes[:, 3], slab.stop)
-        rows = slice(*np.searchsorted(lattice.position[:, 0], [slab.start, slab.stop]))
+        boxes[:, 0], boxes[:, 3] = np.maximum(boxes[:, 0], band.start), np.minimum(boxes[:, 3], band.stop)
+        rows = slice(*np.searchsorted(lattice.position[:, 0], [band.start, band.stop]))
         weights = np.full(rows.stop - rows.start, 1e-30, np.float32)
         _blend(values, lattice.row, boxes, means, filters, kept, rows.start, cleaned, weights)
         cleaned[rows] /= weights[:, None]
 
     extent = lattice.row.shape[0]
-    list(in_threads(work, chunks(extent, SLAB if len(values) > 2**13 else extent), threads))
+    list(in_threads(work, chunks(extent, BAND if len(values) > 2**13 else extent), threads))
     return cleaned
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from t2spectra import quality
-from t2spectra.errors import InputError, require_extra
+from t2spectra.errors import InputError
 from t2spectra.estimators.base import Estimator
 from t2spectra.parallel import Progress, no_progress
 from t2spectra.physics.slice_profile import TYPICAL_WIDTH
@@ -40,7 +40,8 @@ def fit(
     `Settings`. Raises `InputError` for what cannot be fitted.
     """
     scan, settings = inputs.as_scan(signal, echo_times_ms), Settings(**options)
-    protocol, positions = inputs.scan_protocol(scan, settings)
+    acquired, positions = inputs.scan_protocol(scan, settings)
+    protocol = acquired.keep(positions)
     _check_request(scan, settings)
     inputs.check_axes(scan)
     settings, estimator = _choose_estimator(scan, protocol, settings)
@@ -48,13 +49,19 @@ def fit(
 
     mask = inputs.fit_mask(scan, mask)
     angles = inputs.known_angles(scan, mask, b1, settings)
+    clipped = _clipped_before_unringing(scan, mask, positions, settings) if settings.degibbs else None
     decays = inputs.gather(scan, mask, positions, settings, progress)
     inputs.check_order(decays)
     denoised = _denoised_slabs(scan, mask, decays, protocol, settings, progress) if settings.spatial else []
     coils = (denoised[0].coils if denoised else None) or settings.coils
     settings = replace(settings, spatial=bool(denoised), coils=coils, b1_unit=None if b1 is None else settings.b1_unit)
+    if denoised and settings.slice_profile == "auto":
+        settings = replace(settings, slice_profile=voxel_fit.likely_pulses(denoised))
+        voxel_fit = VoxelFit(_choose_estimator(scan, protocol, settings)[1], protocol, settings)
+    angles, about_angles = inputs.modelled_angles(angles, settings)
     voxels, echo_misfit = voxel_fit.run(decays, angles, denoised, progress)
-    voxels["flags"][quality.clipped(decays, voxels.pop("peak"))] |= quality.Flag.CLIPPED.value
+    peaks = voxels.pop("peak")
+    voxels["flags"][quality.clipped(decays, peaks) if clipped is None else clipped] |= quality.Flag.CLIPPED.value
 
     return Result(
         mask=mask,
@@ -67,7 +74,7 @@ def fit(
         affine=scan.affine,
         acquisition=scan.acquisition,
         sources=scan.sources,
-        warnings=(*scan.notes, *filter(None, [protocol.assumption])),
+        warnings=(*scan.notes, *filter(None, [acquired.assumption, about_angles])),
         layout=scan.layout,
         decays=decays,
     )
@@ -82,6 +89,11 @@ def _denoised_slabs(
     return denoised.split(SLAB) if denoised else []
 
 
+def _clipped_before_unringing(scan: Scan, mask: np.ndarray, positions: list[int], settings: Settings) -> np.ndarray:
+    decays = inputs.gather(scan, mask, positions, replace(settings, degibbs=False), no_progress)
+    return quality.clipped(decays, decays.max(1))
+
+
 def _check_request(scan: Scan, settings: Settings) -> None:
     field_t = scan.acquisition.field_strength_t or 0
     if field_t > HIGH_FIELD_T and settings.myelin_cutoff_ms is None:
@@ -94,8 +106,6 @@ def _check_request(scan: Scan, settings: Settings) -> None:
             f"A signal of shape {scan.signal.shape} holds independent decays, and has no neighbours for "
             f"'{'spatial' if settings.spatial else 'degibbs'}' to use. Give an image, or drop that option."
         )
-    if settings.degibbs:
-        require_extra("degibbs", "dipy")
 
 
 def _choose_estimator(scan: Scan, protocol: Protocol, settings: Settings) -> tuple[Settings, Estimator]:

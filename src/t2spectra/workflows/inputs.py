@@ -19,6 +19,7 @@ from t2spectra.scan import Scan, as_array
 from t2spectra.settings import Settings
 
 ECHOES_AT_ONCE = 8  # echoes are stored one after another and fitted side by side; this many transpose well
+HIGHEST_2D_DEG = 185
 
 
 def as_scan(signal: Scan | ArrayLike, echo_times_ms: ArrayLike | None) -> Scan:
@@ -29,7 +30,7 @@ def as_scan(signal: Scan | ArrayLike, echo_times_ms: ArrayLike | None) -> Scan:
 
 
 def scan_protocol(scan: Scan, settings: Settings) -> tuple[Protocol, list[int]]:
-    """The protocol of the echoes to fit, and their positions in the scan."""
+    """The scan's whole protocol, and the positions of the echoes to fit."""
     if scan.acquisition.gradient_echo and not settings.spin_echo:
         raise InputError(
             "The header says that this is a gradient-echo scan, which decays with T2*, not T2. "
@@ -54,8 +55,7 @@ def scan_protocol(scan: Scan, settings: Settings) -> tuple[Protocol, list[int]]:
             f"The echo times ({', '.join(f'{t:g}' for t in protocol.echo_times_ms)} ms) are not those of an evenly "
             "spaced train. Check them; if these are separate spin echoes, use --method nnls --flip-angle 180."
         )
-    positions = _echo_positions(settings.echoes, scan.echoes)
-    return protocol.keep(positions), positions
+    return protocol, _echo_positions(settings.echoes, scan.echoes)
 
 
 def _echo_positions(text: str | None, count: int) -> list[int]:
@@ -109,8 +109,10 @@ def gather(
         images: Iterable[np.ndarray] = (magnitude(signal[..., position]) for position in positions[part])
         if settings.degibbs:
             from t2spectra.spatial.gibbs import remove_ringing
+            from t2spectra.spatial.lattice import slice_plane
 
-            images = in_threads(partial(remove_ringing, mask=mask), list(images), settings.threads)
+            unring = partial(remove_ringing, mask=mask, plane=slice_plane(scan.shape, scan.voxel_size_mm))
+            images = in_threads(unring, list(images), settings.threads)
         decays[:, part] = np.array([np.ravel(image, order="F")[where] for image in images]).T
         progress("Removing ringing" if settings.degibbs else "Reading", part.stop, len(positions))
     if hasattr(signal, "verify"):  # a file's checksum comes after its last echo, which may not have been read
@@ -151,10 +153,9 @@ def check_order(decays: np.ndarray) -> None:
 
 
 def known_angles(scan: Scan, mask: np.ndarray, b1: ArrayLike | None, settings: Settings) -> np.ndarray:
-    """Each voxel's refocusing angle, folded at 180 degrees; NaN where it is to be estimated."""
+    """Each voxel's refocusing angle; NaN where it is to be estimated."""
     if b1 is None:
-        angles = np.full(np.count_nonzero(mask), settings.flip_angle_deg or np.nan, np.float32)
-        return folded(angles)
+        return np.full(np.count_nonzero(mask), settings.flip_angle_deg or np.nan, np.float32)
     if settings.flip_angle_deg is not None:
         raise InputError("A B1 map and a fixed flip angle were both given. Drop one of the two.")
     if settings.b1_unit is None:
@@ -171,4 +172,17 @@ def known_angles(scan: Scan, mask: np.ndarray, b1: ArrayLike | None, settings: S
             f"for the unit '{settings.b1_unit}'. Check the map and --b1-unit."
         )
     ratio[~((ratio > 0.2) & (ratio < 1.8))] = np.nan  # holes, and failures of the B1 mapping
-    return folded(ratio * np.float32(settings.nominal_angle_deg))
+    return ratio * np.float32(settings.nominal_angle_deg)
+
+
+def modelled_angles(angles_deg: np.ndarray, settings: Settings) -> tuple[np.ndarray, str | None]:
+    """Angles up to 180 degrees, and a note of any that were left to be estimated.
+
+    180 + x gives the echoes of 180 - x, but not across a 2-D slice, whose flanks then come nearer to 180.
+    """
+    beyond = angles_deg > (HIGHEST_2D_DEG if settings.slice_profile == "2d" else np.inf)
+    note = (
+        f"In {beyond.mean():.1%} of the voxels the given flip angle is over {HIGHEST_2D_DEG} degrees, which the 2-D "
+        "slice profile does not model. The angle that fits best was used there."
+    )
+    return np.where(beyond, np.nan, folded(angles_deg)), note if beyond.any() else None

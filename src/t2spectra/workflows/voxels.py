@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 LEAST_NOISE = 1e-6  # of the largest echo, so that noiseless input still has a misfit
 SLAB = 3 * 2**18  # rows; large enough that freeing one returns its memory to the system
-MISFIT_SAMPLE = 5000
+SAMPLE = 5000  # voxels, for what holds across a scan
+LEAST_SELECTIVITY = 0.2  # between hard pulses and the widest refocusing that the network knows
+MAJORITY = 0.75
 
 
 class VoxelFit:
@@ -29,9 +31,23 @@ class VoxelFit:
         assert settings.myelin_cutoff_ms and settings.free_water_cutoff_ms
         self._estimator, self._settings = estimator, settings
         self._windows = Windows(estimator.t2_ms, settings.myelin_cutoff_ms, settings.free_water_cutoff_ms)
+        self._is_selectivity_free = settings.slice_profile != "hard" and not settings.refocusing_width
         self._forward = forward_model(
             protocol, tuple(estimator.t2_ms), estimator.identity["t1_ms"], settings.later_angle_deg
         )
+
+    def likely_pulses(self, denoised: list["Denoised"]) -> str:
+        """The slice profile that most of an image's clearer voxels point to, or "auto" if they disagree."""
+        slab = denoised[(len(denoised) - 1) // 2]
+        rows = np.arange(0, len(slab.noise), len(slab.noise) // SAMPLE + 1)
+        peak = _scaled(slab.measured[rows])[1]
+        snr = np.nan_to_num(peak / slab.noise[rows])
+        clear = snr > np.median(snr)
+        if not clear.any():
+            return "auto"
+        decays = _denoised_decays(slab, rows[clear], np.full(clear.sum(), np.nan, np.float32), peak[clear])
+        selective = np.mean(self._estimator(decays)["slice_selectivity"] > LEAST_SELECTIVITY)
+        return "2d" if selective > MAJORITY else "hard" if selective < 1 - MAJORITY else "auto"
 
     def run(
         self, decays: np.ndarray, angles_deg: np.ndarray, denoised: list["Denoised"], progress: Progress
@@ -50,7 +66,7 @@ class VoxelFit:
                 if name not in voxels:  # setdefault, since two threads may get here at once
                     voxels.setdefault(name, np.empty((len(decays), *values.shape[1:]), values.dtype))
                 voxels[name][rows] = values
-            sample = slice(None, None, max(len(decays) // MISFIT_SAMPLE, 1))
+            sample = slice(None, None, max(len(decays) // SAMPLE, 1))
             residuals.append(residual[sample][outputs["snr"][sample] > 5])
             return int(rows.stop)
 
@@ -72,11 +88,8 @@ class VoxelFit:
             noise = np.float32(self._settings.noise_level or np.nan) / peak
             given = Decays(measured, peak, angles_deg, noise, unknown, unknown)
         else:
-            signal, scale = _scaled(denoised.signal(rows))
-            scale = np.where(np.isnan(scale), peak, scale)
-            noise = denoised.noise[rows] / scale
-            given = Decays(signal, scale, angles_deg, noise, denoised.noise_kept[rows], denoised.noise_left[rows])
-            measured *= np.nan_to_num(peak / scale, nan=1)[:, None]
+            given = _denoised_decays(denoised, rows, angles_deg, peak)
+            measured *= np.nan_to_num(peak / given.scale, nan=1)[:, None]
 
         outputs = self._estimator(given)
         outputs |= self._windows.maps(outputs["distribution"])
@@ -93,24 +106,47 @@ class VoxelFit:
 
     def _assess(self, outputs: dict[str, np.ndarray], given: Decays, measured: np.ndarray, floor: float) -> np.ndarray:
         """Add proton density, SNR, misfit and flags to `outputs`; return the residuals, in noise units."""
-        distribution = outputs["distribution"]
-        predicted = np.abs(self._forward.decays(distribution, outputs["flip_angle_deg"], outputs["slice_selectivity"]))
-        with np.errstate(invalid="ignore", divide="ignore"):
-            density = outputs["proton_density"] = quality.proton_density(given.signal, predicted)
-        predicted *= density[:, None]
-        if self._settings.fitted_decays:
-            outputs["fitted_decays"] = predicted.copy()
+        distribution, angle, selectivity = (outputs[name] for name in quality.FITTED)
         noise = outputs["noise"] = np.maximum(outputs["noise"], np.float32(LEAST_NOISE))
         snr = outputs["snr"] = given.signal[:, 0] / noise
-        outputs["misfit"] = np.empty_like(noise)
-        unexplained, across = np.empty((2, len(noise)), bool)
-        quality.misfit(measured, predicted, noise, floor, outputs["misfit"], unexplained)
+
+        def compare(rows: slice | np.ndarray) -> tuple[np.ndarray, ...]:
+            predicted = np.abs(self._forward.decays(distribution[rows], angle[rows], selectivity[rows]))
+            with np.errstate(invalid="ignore", divide="ignore"):
+                density = quality.proton_density(given.signal[rows], predicted)
+            rms, unexplained = np.empty_like(density), np.empty(len(density), bool)
+            quality.misfit(measured[rows], predicted, density, noise[rows], floor, rms, unexplained)
+            return predicted, density, rms, unexplained
+
+        found = residual, outputs["proton_density"], outputs["misfit"], unexplained = compare(slice(None))
+        # The network estimates the pulses apart from the distribution, so they get a second try where the two clash.
+        if self._settings.method == "network" and len(rows := np.flatnonzero(unexplained)):
+            free = np.c_[np.isnan(given.flip_angle_deg[rows]), np.full(len(rows), self._is_selectivity_free)]
+            angle[rows], selectivity[rows] = self._forward.better_pulses(
+                distribution[rows], angle[rows], selectivity[rows], given.signal[rows], free
+            )
+            for whole, part in zip(found, compare(rows), strict=True):
+                whole[rows] = part
+        if self._settings.fitted_decays:
+            unit_decays = np.abs(self._forward.decays(distribution, angle, selectivity))
+            outputs["fitted_decays"] = unit_decays * outputs["proton_density"][:, None]
+        unexplained[quality.cut_off(measured, noise, given.scale)] = True
+        across = np.empty(len(noise), bool)
         quality.peak_across(distribution, self._windows.myelin_bins, across)
         # Denoising lowers the noise, but nothing helps a voxel that is at the noise floor.
         lowest_snr = np.maximum(quality.LOWEST_SNR * np.sqrt(np.fmin(given.noise_left, 1)), 3)
         reasons = {Flag.TOO_NOISY: snr < lowest_snr, Flag.UNEXPLAINED: unexplained, Flag.PEAK_ACROSS_CUTOFF: across}
         outputs["flags"] = (quality.as_flags(reasons) | outputs.get("flags", 0)).astype(np.uint8)
-        return predicted
+        return residual
+
+
+def _denoised_decays(
+    denoised: "Denoised", rows: slice | np.ndarray, angles_deg: np.ndarray, measured_peak: np.ndarray
+) -> Decays:
+    signal, scale = _scaled(denoised.signal(rows))
+    scale = np.where(np.isnan(scale), measured_peak, scale)
+    noise = denoised.noise[rows] / scale
+    return Decays(signal, scale, angles_deg, noise, denoised.noise_kept[rows], denoised.noise_left[rows])
 
 
 def _scaled(decays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

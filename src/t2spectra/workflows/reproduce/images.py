@@ -45,7 +45,8 @@ class RealScan:
             raise InputError(f"The scan has shape {scan.signal.shape}. Give an image of at least {ECHOES} echoes.")
         if (field_t := scan.acquisition.field_strength_t or 0) > HIGH_FIELD_T:
             raise InputError(f"The paper's 40 ms myelin cutoff is wrong at {field_t:g} T. Give another scan, or none.")
-        protocol, positions = inputs.scan_protocol(scan, Settings(echoes=f"1-{ECHOES}"))
+        acquired, positions = inputs.scan_protocol(scan, Settings(echoes=f"1-{ECHOES}"))
+        protocol = acquired.keep(positions)
         if objection := design_from(spacing_ms=VARYING_MS).protocol.objection(protocol):
             raise InputError(f"P2T2 {objection}. Give another scan, or none.")
         mask = inputs.fit_mask(scan, mask)
