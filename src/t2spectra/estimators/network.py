@@ -29,7 +29,7 @@ class NetworkEstimator:
             )
         assert settings.myelin_cutoff_ms
         self.t2_ms = recipe.grid.values_ms
-        self.chunk_size = 4096 if settings.device == "cpu" else 65_536
+        self.chunk_size = 8192 if settings.device == "cpu" else 65_536
         card = msgspec.json.decode(msgspec.json.encode(model.card))
         self.identity = {"name": recipe.name, "t1_ms": recipe.protocol.t1_ms, "sha256": model.sha256, "card": card}
         self._session, self._protocol, self._settings = model.session, protocol, settings
