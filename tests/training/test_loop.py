@@ -1,5 +1,8 @@
+import json
+
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from truths import clean_image
 
@@ -60,6 +63,16 @@ def test_a_checkpoint_goes_on_without_its_recipe(killed, tmp_path, capsys):
     assert "again.onnx" in capsys.readouterr().err
     assert main([*command, str(tmp_path / "again.onnx")]) == 0
     assert load_model(tmp_path / "again.onnx").card.recipe == killed
+    assert main([*command, str(tmp_path / "again.onnx")]) == 1
+    assert "does not exist" in capsys.readouterr().err
+
+
+def test_a_resumed_run_is_not_held_to_scores_from_another_validation_set(killed, tmp_path):
+    path = tmp_path / "again.checkpoint"
+    with safetensors.safe_open(path, "pt") as file:
+        about = json.loads(file.metadata()["t2spectra"]) | {"best_scores": {"loss": 0.0}}
+    safetensors.torch.save_file(safetensors.torch.load(path.read_bytes()), path, {"t2spectra": json.dumps(about)})
+    assert train(killed, tmp_path / "again.onnx", threads=1).best_step > 80
 
 
 def test_a_killed_run_resumes_to_the_same_weights(trained, killed, tmp_path):

@@ -52,8 +52,10 @@ def run(arguments: argparse.Namespace) -> int:
 def _recipe(arguments: argparse.Namespace) -> "Recipe":
     from t2spectra.estimators.card import load_recipe
 
-    if (path := Path(arguments.recipe)).suffix != ".checkpoint" or not path.is_file():
+    if (path := Path(arguments.recipe)).suffix != ".checkpoint":
         return load_recipe(arguments.recipe, schedule={"steps": arguments.steps}, data={"seed": arguments.seed})
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. A run removes its checkpoint when it has written its model.")
     is_beside = path.resolve() == arguments.output.with_suffix(".checkpoint").resolve()
     if not is_beside or (arguments.steps, arguments.seed) != (None, None):
         raise InputError(f"To go on from {path}, give -o {path.with_suffix('.onnx')}, and neither --steps nor --seed.")

@@ -1,5 +1,6 @@
 """Training a network from a recipe."""
 
+import copy
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
@@ -67,6 +68,10 @@ def _optimise(recipe: Recipe, checkpoint: Path, device: str, progress: Progress)
     run = Run(network, optimiser, 0, 0, {"loss": np.inf}, {})
     if checkpoint.exists():
         run.restore(checkpoint, recipe)
+        # Another release may simulate another validation set, on which the stored scores would be out of reach.
+        best = copy.deepcopy(network)
+        best.load_state_dict(run.best_weights)
+        run.best_scores = _scores(objective, best, validation)
     fixed = simulator.fixed_set(recipe.data.signals) if recipe.data.signals else None
 
     while run.step < schedule.steps:
@@ -80,17 +85,21 @@ def _optimise(recipe: Recipe, checkpoint: Path, device: str, progress: Progress)
                 torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0)
             optimiser.step()
             run.step += 1
-        with torch.no_grad():
-            loss, scores = objective(network, validation, None)
-        if not loss.isfinite():
+        scores = _scores(objective, network, validation)
+        if not np.isfinite(loss := scores["loss"]):
             raise InputError(f"Training diverged by step {run.step}. Lower `schedule.learning_rate` in the recipe.")
         if loss < run.best_scores["loss"]:
-            run.best_step = run.step
-            run.best_scores = {name: float(value) for name, value in ({"loss": loss} | scores).items()}
+            run.best_step, run.best_scores = run.step, scores
             run.best_weights = {name: value.clone() for name, value in network.state_dict().items()}
         run.save(checkpoint, recipe)
         progress(f"Training, validation loss {loss:.4f}", run.step, schedule.steps)
     return network, run
+
+
+@torch.no_grad()
+def _scores(objective: Objective, network: Network, validation: dict[str, Tensor]) -> dict[str, float]:
+    loss, scores = objective(network, validation, None)
+    return {name: float(value) for name, value in ({"loss": loss} | scores).items()}
 
 
 def _learning_rate(schedule: Schedule, step: int) -> float:
