@@ -11,6 +11,7 @@ LOWEST_SNR = 10.0  # after denoising; below it, the prior says more than the dat
 MODEL_ERROR = 0.004  # of the largest echo: what the T2 grid and an assumed T1 leave, however low the noise
 MISFIT_LIMIT = 2.0
 ECHO_LIMIT = 5.0  # for one echo, in units of the noise or of the other echoes' misfit
+LEAST_DROP = 0.015  # of the largest echo; rounding to whole numbers ends a decay with a smaller one
 PEAK_FOOT = 0.3  # a peak reaches as far as it keeps this share of its height
 FITTED = ("distribution", "flip_angle_deg", "slice_selectivity")  # the outputs that predict a decay
 FULL_SCALES = (4095, 32767, 65535)
@@ -80,15 +81,15 @@ def peak_across(distribution: np.ndarray, bins_below: int, across: np.ndarray) -
         across[voxel] = height >= PEAK_FOOT * bins[peak]
 
 
-def cut_off(measured: np.ndarray, noise: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def cut_off(measured: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """The rows that drop from above the noise to zero for good, as where a scanner blanks weak echoes.
 
-    The drop passes for noise, and so hides from the misfit. Whole numbers may end with a step from 1.
+    The drop passes for noise, and so hides from the misfit. `measured` has a largest echo of 1.
     """
     rows = np.flatnonzero((measured[:, -1] == 0) & (measured[:, -2] == 0))
     backwards = measured[rows, ::-1]
     last = backwards[np.arange(len(rows)), (backwards != 0).argmax(1)]
-    return rows[(last > 2 * noise[rows]) & (np.abs(last * scale[rows] - 1) > 1e-3)]
+    return rows[last > np.maximum(2 * noise[rows], LEAST_DROP)]
 
 
 def clipped(decays: np.ndarray, peaks: np.ndarray) -> np.ndarray:

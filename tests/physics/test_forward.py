@@ -16,19 +16,24 @@ def decay(angle, selectivity):
     return decays / np.linalg.norm(decays)
 
 
-def step(angle, selectivity, signal, free):
-    return MODEL.better_pulses(WHITE_MATTER, np.float32([angle]), np.float32([selectivity]), signal, np.array([free]))
+def step(angle, selectivity, signal, is_angle_free=True):
+    start = np.float32([[angle], [selectivity]])
+    return MODEL.better_pulses(WHITE_MATTER, *start, signal, np.array([is_angle_free]), (90, 180))
 
 
-def test_a_step_finds_a_nearby_angle():
-    angle, _ = step(134, 0, 700 * decay([130], [0]), [True, False])
-    np.testing.assert_allclose(angle, 130, atol=0.5)
+def test_a_step_finds_nearby_pulses():
+    angle, selectivity = step(154, 0.75, 700 * decay([150], [0.7]))
+    np.testing.assert_allclose(angle, 150, atol=1.5)
+    np.testing.assert_allclose(selectivity, 0.7, atol=0.025)
 
 
-@given(st.floats(90, 180), st.floats(0, 1.2), st.tuples(st.booleans(), st.booleans()))
-def test_a_step_never_fits_worse_and_moves_only_what_is_free(angle, selectivity, free):
+def test_a_step_stays_within_the_range_of_angles():
+    assert step(93, 0.7, decay([80], [0.7]))[0] == 90
+
+
+@given(st.floats(90, 180), st.floats(0, 1.2), st.booleans())
+def test_a_step_never_fits_worse_and_keeps_a_given_angle(angle, selectivity, is_angle_free):
     signal = decay([150], [0.7])
-    moved = step(angle, selectivity, signal, free)
+    moved = step(angle, selectivity, signal, is_angle_free)
     assert np.linalg.norm(decay(*moved) - signal) <= np.linalg.norm(decay([angle], [selectivity]) - signal) + 1e-6
-    fixed = ~np.array(free)
-    np.testing.assert_array_equal(moved[fixed, 0], np.float32([angle, selectivity])[fixed])
+    assert is_angle_free or moved[0] == np.float32(angle)

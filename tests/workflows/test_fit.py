@@ -63,8 +63,8 @@ def test_echoes_that_the_scanner_blanked_are_flagged(image, spatial):
     assert share(fit(image, TIMES, spatial=spatial), Flag.UNEXPLAINED) > 0.95
 
 
-def test_whole_numbers_that_fade_to_zero_are_not_flagged():
-    signal = np.rint(np.linspace(200, 900, 50)[:, None] * np.exp(-TIMES / 30))
+def test_rounded_echoes_that_fade_to_zero_are_not_flagged():
+    signal = 1.7 * np.rint(np.linspace(200, 900, 50)[:, None] * np.exp(-TIMES / 30))
     assert share(fit(signal, TIMES), Flag.UNEXPLAINED) < 0.1
 
 
@@ -107,7 +107,18 @@ def test_an_angle_over_180_is_not_folded_across_a_2d_slice(rng):
     signal = rician(clean_image(np.full(300, 0.15), PROTOCOL, 180, SliceProfile()), 0.002, rng)
     result = fit(signal, TIMES, slice_profile="2d", flip_angle_deg=230)
     assert np.median(result.flip_angle_deg) > 150
-    assert "over 185 degrees" in result.warnings[0]
+    assert "over 185 degrees" in result.warnings[0] and result.settings.flip_angle_deg is None
+
+
+def test_a_dim_first_echo_is_flagged_in_3d_and_else_its_reading_as_2d_is_stated(rng):
+    image = rician(clean_image(np.full((30, 30), 0.15), PROTOCOL, 150), 0.003, rng)
+    image[..., 0] *= 0.93
+    assert share(fit(image, TIMES, slice_profile="hard"), Flag.UNEXPLAINED) > 0.9
+    assert "--slice-profile hard" in fit(image, TIMES).warnings[0]
+
+
+def test_a_few_voxels_do_not_decide_the_pulses(image):
+    assert [fit(part, TIMES).settings.slice_profile for part in (image, image[:10, :10])] == ["hard", "auto"]
 
 
 def test_a_b1_map_folds_at_180_and_its_holes_are_estimated(image):

@@ -40,23 +40,23 @@ class ForwardModel:
         flip_angle_deg: np.ndarray,
         selectivity: np.ndarray,
         signal: np.ndarray,
-        free: np.ndarray,
+        is_angle_free: np.ndarray,
+        angle_range_deg: tuple[float, float],
     ) -> np.ndarray:
-        """The angles and selectivities after a Gauss-Newton step towards `signal`, if it helps.
-
-        `free` (voxels, 2) says which of the two may move.
-        """
+        """The angles and selectivities after a Gauss-Newton step towards `signal`, if it helps."""
 
         def unit_decays(pulses: np.ndarray) -> np.ndarray:
             return _unit(np.abs(self.decays(distribution, *pulses.T.copy())))
 
         start, target = np.c_[flip_angle_deg, selectivity], _unit(signal)
         here = unit_decays(start)
-        probes = np.where(start + _PROBE > _HIGHEST, -_PROBE, _PROBE) * free
+        probes = np.where(start + _PROBE > _HIGHEST, -_PROBE, _PROBE)
+        probes[:, 0] *= is_angle_free
         slopes = np.stack([unit_decays(start + probes * axis) - here for axis in np.eye(2, dtype=np.float32)], 1)
         normal = slopes @ slopes.swapaxes(1, 2) + 1e-8 * np.eye(2)
         steps = np.linalg.solve(normal, slopes @ (target - here)[..., None])[..., 0].clip(-5, 5)
-        moved = (start + steps * probes).clip(0, _HIGHEST).astype(np.float32)
+        limits = np.c_[angle_range_deg, SELECTIVITIES[[0, -1]]]
+        moved = (start + steps * probes).clip(*limits).astype(np.float32)
         before, after = (np.square(target - decays).sum(1, keepdims=True) for decays in (here, unit_decays(moved)))
         return np.where(after < before, moved, start).T
 

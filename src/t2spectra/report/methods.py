@@ -115,7 +115,7 @@ def _physics(result: Result) -> str:
     if settings.flip_angle_deg is not None:
         angle = f"fixed at {settings.flip_angle_deg:g} degrees"
     else:
-        angle = "taken from a B1 map" if settings.b1_unit else "estimated from the data"
+        angle = "taken from a B1 map where that was usable" if settings.b1_unit else "estimated from the data"
     pulses = {
         "hard": "assuming hard pulses",
         "2d": "integrated over the slice profile (Lebel and Wilman, 2010)",

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from t2spectra.spatial.denoise import Denoised
 
 HIGH_FIELD_T = 4.0
+_TAKEN_AS_2D = (
+    "The decays look like those of 2-D slices, and were fitted as such. A first echo that is too dim looks the same: "
+    "if the scan is 3-D, give --slice-profile hard."
+)
 
 
 def fit(
@@ -55,10 +59,14 @@ def fit(
     denoised = _denoised_slabs(scan, mask, decays, protocol, settings, progress) if settings.spatial else []
     coils = (denoised[0].coils if denoised else None) or settings.coils
     settings = replace(settings, spatial=bool(denoised), coils=coils, b1_unit=None if b1 is None else settings.b1_unit)
+    notes = [*scan.notes, acquired.assumption]
     if denoised and settings.slice_profile == "auto":
         settings = replace(settings, slice_profile=voxel_fit.likely_pulses(denoised))
+        notes.append(_TAKEN_AS_2D if settings.slice_profile == "2d" else None)
         voxel_fit = VoxelFit(_choose_estimator(scan, protocol, settings)[1], protocol, settings)
     angles, about_angles = inputs.modelled_angles(angles, settings)
+    if about_angles:
+        settings = replace(settings, flip_angle_deg=None)
     voxels, echo_misfit = voxel_fit.run(decays, angles, denoised, progress)
     peaks = voxels.pop("peak")
     voxels["flags"][quality.clipped(decays, peaks) if clipped is None else clipped] |= quality.Flag.CLIPPED.value
@@ -74,7 +82,7 @@ def fit(
         affine=scan.affine,
         acquisition=scan.acquisition,
         sources=scan.sources,
-        warnings=(*scan.notes, *filter(None, [acquired.assumption, about_angles])),
+        warnings=tuple(filter(None, [*notes, about_angles])),
         layout=scan.layout,
         decays=decays,
     )

@@ -23,7 +23,7 @@ LEAST_NOISE = 1e-6  # of the largest echo, so that noiseless input still has a m
 SLAB = 3 * 2**18  # rows; large enough that freeing one returns its memory to the system
 SAMPLE = 5000  # voxels, for what holds across a scan
 LEAST_SELECTIVITY = 0.2  # between hard pulses and the widest refocusing that the network knows
-MAJORITY = 0.75
+MAJORITY, LEAST_VOTERS = 0.75, 100
 
 
 class VoxelFit:
@@ -37,13 +37,13 @@ class VoxelFit:
         )
 
     def likely_pulses(self, denoised: list["Denoised"]) -> str:
-        """The slice profile that most of an image's clearer voxels point to, or "auto" if they disagree."""
+        """The slice profile that most of an image's clearer voxels point to, or "auto" if they are few or disagree."""
         slab = denoised[(len(denoised) - 1) // 2]
         rows = np.arange(0, len(slab.noise), len(slab.noise) // SAMPLE + 1)
         peak = _scaled(slab.measured[rows])[1]
         snr = np.nan_to_num(peak / slab.noise[rows])
         clear = snr > np.median(snr)
-        if not clear.any():
+        if np.count_nonzero(clear) < LEAST_VOTERS:
             return "auto"
         decays = _denoised_decays(slab, rows[clear], np.full(clear.sum(), np.nan, np.float32), peak[clear])
         selective = np.mean(self._estimator(decays)["slice_selectivity"] > LEAST_SELECTIVITY)
@@ -119,18 +119,19 @@ class VoxelFit:
             return predicted, density, rms, unexplained
 
         found = residual, outputs["proton_density"], outputs["misfit"], unexplained = compare(slice(None))
-        # The network estimates the pulses apart from the distribution, so they get a second try where the two clash.
-        if self._settings.method == "network" and len(rows := np.flatnonzero(unexplained)):
-            free = np.c_[np.isnan(given.flip_angle_deg[rows]), np.full(len(rows), self._is_selectivity_free)]
+        # The network's selectivity is rough, so it gets a second try. With known pulses that would only hide faults.
+        if self._is_selectivity_free and len(rows := np.flatnonzero(unexplained)):
+            is_angle_free = np.isnan(given.flip_angle_deg[rows])
+            trained_deg = self._estimator.identity["card"]["recipe"]["protocol"]["flip_angle_deg"]
             angle[rows], selectivity[rows] = self._forward.better_pulses(
-                distribution[rows], angle[rows], selectivity[rows], given.signal[rows], free
+                distribution[rows], angle[rows], selectivity[rows], given.signal[rows], is_angle_free, trained_deg
             )
             for whole, part in zip(found, compare(rows), strict=True):
                 whole[rows] = part
         if self._settings.fitted_decays:
             unit_decays = np.abs(self._forward.decays(distribution, angle, selectivity))
             outputs["fitted_decays"] = unit_decays * outputs["proton_density"][:, None]
-        unexplained[quality.cut_off(measured, noise, given.scale)] = True
+        unexplained[quality.cut_off(measured, noise)] = True
         across = np.empty(len(noise), bool)
         quality.peak_across(distribution, self._windows.myelin_bins, across)
         # Denoising lowers the noise, but nothing helps a voxel that is at the noise floor.

@@ -6,7 +6,8 @@ from bids_studies import read_map, read_table, write_image, write_json, write_sc
 def test_the_table_has_each_scans_protocol_and_quality(bids, raw, out):
     write_json(raw / "sub-02/sub-02_MESE.json", Manufacturer="=Siemens", MRAcquisitionType="2D", RepetitionTime=3)
     bids()
-    assert bids(level="group") == (0, {}, "")
+    status, _, errors = bids(level="group")
+    assert status == 0 and "not all fitted alike, in: slice_profile" in errors
     first, _, last = read_table(out / "group.tsv")
     expected = {
         "participant_id": "sub-01",
@@ -19,6 +20,7 @@ def test_the_table_has_each_scans_protocol_and_quality(bids, raw, out):
         "field_strength_t": "3",
         "vendor": "Philips",
         "dimensions": "3D",
+        "slice_profile": "hard",
         "error": "n/a",
     }
     assert expected.items() <= first.items()
@@ -28,6 +30,11 @@ def test_the_table_has_each_scans_protocol_and_quality(bids, raw, out):
     assert 200 < float(first["median_snr"]) < 800
     assert (out / first["report"]).is_file()
     assert first["report"] in (out / "group_report.html").read_text()
+
+
+def test_a_study_that_was_fitted_alike_gets_no_note(bids):
+    bids("--no-report")
+    assert bids(level="group") == (0, {}, "")
 
 
 def test_unfinished_scans_have_no_figures(bids, raw, out):

@@ -43,7 +43,8 @@ def gather_study(study: Study, output: Path, derivatives: Sequence[Path] = ()) -
         row, last = _row(scan, outputs, roots)
         rows.append(row)
         if last:
-            recipes.add(json.dumps(last["recipe"]))
+            as_resolved = {"slice_profile": row["slice_profile"]} if "slice_profile" in row else {}
+            recipes.add(json.dumps(last["recipe"] | as_resolved))
             unchecked += not all(_copies(last, roots).values())
             if "labels" in row:
                 tables.append(({key: row[key] for key in IDENTITY}, outputs.path("regions.tsv")))

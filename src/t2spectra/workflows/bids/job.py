@@ -203,6 +203,7 @@ def _row(result: Result, used: dict[Kind, Path]) -> dict[str, Any]:
         "field_strength_t": acquisition.field_strength_t,
         "vendor": acquisition.vendor,
         "dimensions": acquisition.dimensions,
+        "slice_profile": result.settings.slice_profile,
         "method": result.settings.method,
         "model": result.estimator["name"] if result.settings.method == "network" else None,
         "myelin_cutoff_ms": result.settings.myelin_cutoff_ms,
