@@ -7,8 +7,8 @@ from t2spectra.parallel import chunks, in_threads
 from t2spectra.spatial.lattice import Lattice
 from t2spectra.spatial.local_pca import COMPONENTS
 
-REACH = 1.8  # standard deviations of the noise, for each direction kept
-LONGEST_REACH = 6.0
+REACH = 2.2  # standard deviations of the noise, for each direction kept
+LONGEST_REACH = 8.0
 
 
 def smooth_alike(cleaned: np.ndarray, noise: np.ndarray, lattice: Lattice, threads: int | None) -> np.ndarray:

@@ -13,7 +13,7 @@ COMPONENTS = 12  # fixed, so that the kernels unroll; shorter trains are padded 
 STRIDE = 3
 BAND = 24  # voxels along the first axis, for each job
 RAMP = 0.15  # of the edge; a step there would let rounding change the result
-MEAN_NOISE = 0.2  # the share of a patch mean's noise that the coarser scales leave
+MEAN_NOISE = 0.4  # the share of a patch mean's noise that the coarser scales leave
 
 
 def above_noise(eigenvalues: np.ndarray, aspect: np.ndarray) -> np.ndarray:
