@@ -82,14 +82,16 @@ def peak_across(distribution: np.ndarray, bins_below: int, across: np.ndarray) -
 
 
 def cut_off(measured: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The rows that drop from above the noise to zero for good, as where a scanner blanks weak echoes.
+    """The rows that drop to zero for good, as where a scanner blanks weak echoes.
 
     The drop passes for noise, and so hides from the misfit. `measured` has a largest echo of 1.
     """
     rows = np.flatnonzero((measured[:, -1] == 0) & (measured[:, -2] == 0))
     backwards = measured[rows, ::-1]
-    last = backwards[np.arange(len(rows)), (backwards != 0).argmax(1)]
-    return rows[last > np.maximum(2 * noise[rows], LEAST_DROP)]
+    zeros = (backwards != 0).argmax(1)
+    last = backwards[np.arange(len(rows)), zeros]
+    # The more zeros, the less chance explains them, and the more they have inflated the noise.
+    return rows[last > np.maximum(4 * noise[rows] / zeros, LEAST_DROP)]
 
 
 def clipped(decays: np.ndarray, peaks: np.ndarray) -> np.ndarray:
