@@ -14,7 +14,7 @@ DIRECTIONS = 3
 PATCH_VOXELS = (8, 130)  # from correlated noise in 2-D to white noise in 3-D
 # Uniform tissue keeps under one direction of noise, most scans 1 to 5, and clean interpolated ones more.
 KEPT_QUANTILES = ((0, 0.05), (0.12, 0.5), (0.83, 4.8), (1, 14))
-NOISE_SHARE = 0.4  # of the error's variance; the rest is shrinkage
+NOISE_SHARE = 0.5  # of the error's variance; the rest is shrinkage
 NOISE_MAP_ERROR = 0.025
 
 
