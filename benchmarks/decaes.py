@@ -20,9 +20,9 @@ from pathlib import Path
 import numpy as np
 
 import t2spectra
-from t2spectra.parallel import thread_count
-from t2spectra.protocol import Protocol
-from t2spectra.settings import MYELIN_CUTOFF_MS
+from t2spectra.core.parallel import thread_count
+from t2spectra.core.protocol import Protocol
+from t2spectra.core.settings import MYELIN_CUTOFF_MS
 from t2spectra.simulation.decays import Scanner, rician
 from t2spectra.simulation.pools import T2_MS
 from t2spectra.simulation.tissues import Prior, load_prior

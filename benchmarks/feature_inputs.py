@@ -10,7 +10,7 @@ import nibabel as nib
 import numpy as np
 from scipy.io import savemat
 
-from t2spectra.protocol import Protocol
+from t2spectra.core.protocol import Protocol
 from t2spectra.simulation.decays import Scanner, rician
 from t2spectra.simulation.phantom import anatomy, brain_phantom
 

@@ -23,7 +23,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from t2spectra.settings import RULES
+from t2spectra.core.settings import RULES
 
 HERE = Path(__file__).resolve().parent
 SIZES = ("decay", "slice", "brain", "tenfold")
@@ -131,7 +131,7 @@ def studying(size: str) -> Callable[[], object]:
 def simulating(size: str) -> Callable[[], object]:
     import numpy as np
 
-    from t2spectra.protocol import Protocol
+    from t2spectra.core.protocol import Protocol
     from t2spectra.simulation.decays import Scanner, rician
     from t2spectra.simulation.tissues import load_prior
 

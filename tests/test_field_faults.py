@@ -11,8 +11,8 @@ from scanner_exports import write_dicom
 
 from t2spectra import Flag, open_result
 from t2spectra.cli import main
+from t2spectra.core.protocol import Protocol
 from t2spectra.physics.epg import echo_trains
-from t2spectra.protocol import Protocol
 
 SHAPE = (14, 12, 3)
 TIMES_MS = 10.0 * np.arange(1, 33)

@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 from t2spectra.cli import COMMANDS, main
-from t2spectra.outputs import OUTPUTS, Flag
+from t2spectra.core.outputs import OUTPUTS, Flag
 
 ROOT = Path(__file__).parent.parent
 

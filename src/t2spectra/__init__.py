@@ -5,22 +5,22 @@ from typing import Any
 
 # Imported on first use, so that the command starts without the numerical libraries.
 _HOMES = {
-    "fit": "workflows.fit",
+    "fit": "fitting.fit",
     "load": "io.load",
     "save": "workflows.save",
-    "open_result": "io.results",
+    "open_result": "io.results.folder",
     "load_map": "io.maps",
     "summarise_regions": "workflows.regions",
     "write_report": "report.page",
     "plot_map": "report.plots",
     "plot_spectrum": "report.plots",
     "plot_decay": "report.plots",
-    "Regions": "regions",
-    "Scan": "scan",
-    "Result": "result",
-    "Settings": "settings",
-    "Flag": "outputs",
-    "InputError": "errors",
+    "Regions": "fitting.regions",
+    "Scan": "core.scan",
+    "Result": "core.result",
+    "Settings": "core.settings",
+    "Flag": "core.outputs",
+    "InputError": "core.errors",
 }
 __all__ = list(_HOMES)
 

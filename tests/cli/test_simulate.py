@@ -6,9 +6,9 @@ import pytest
 
 import t2spectra
 from t2spectra.cli import main
-from t2spectra.io.sets import read_set
+from t2spectra.core.protocol import Protocol
+from t2spectra.io.results.sets import read_set
 from t2spectra.physics.dictionary import dictionary
-from t2spectra.protocol import Protocol
 
 OBLIQUE = np.array([[0, -2, 0.3, 40], [2, 0, 0, -31], [0, 0.2, 3, 7], [0, 0, 0, 1]])
 

@@ -5,8 +5,8 @@ import pytest
 from truths import clean_image
 
 from t2spectra import Flag, fit
+from t2spectra.core.protocol import Protocol
 from t2spectra.estimators.models import shipped_models
-from t2spectra.protocol import Protocol
 from t2spectra.simulation.decays import rician
 
 MWF = np.linspace(0.05, 0.35, 300)

@@ -6,10 +6,10 @@ import pytest
 from truths import clean_image, rmse, true_mwf
 
 from t2spectra import InputError, fit
+from t2spectra.core.protocol import Protocol
 from t2spectra.estimators.card import load_recipe
 from t2spectra.estimators.models import load_model, shipped_models
 from t2spectra.physics.slice_profile import SliceProfile
-from t2spectra.protocol import Protocol
 from t2spectra.simulation.decays import Scanner, rician
 from t2spectra.simulation.phantom import VENTRICLE_SLICE, anatomy, brain_phantom
 from t2spectra.simulation.tissues import load_prior

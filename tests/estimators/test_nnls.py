@@ -4,14 +4,14 @@ import pytest
 from scipy.optimize import nnls
 
 from t2spectra import fit
+from t2spectra.core.outputs import Flag
+from t2spectra.core.protocol import Protocol
+from t2spectra.core.scan import Acquisition, Scan
+from t2spectra.core.settings import Settings
 from t2spectra.estimators.base import Decays
 from t2spectra.estimators.nnls import NnlsEstimator
-from t2spectra.outputs import Flag
 from t2spectra.physics.dictionary import dictionary
 from t2spectra.physics.slice_profile import SliceProfile
-from t2spectra.protocol import Protocol
-from t2spectra.scan import Acquisition, Scan
-from t2spectra.settings import Settings
 
 PROTOCOL = Protocol.regular(32, 10.0)
 TIMES_MS = PROTOCOL.echo_times_ms

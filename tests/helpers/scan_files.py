@@ -6,10 +6,10 @@ import h5py
 import nibabel as nib
 import numpy as np
 
-from t2spectra.outputs import OUTPUTS
-from t2spectra.protocol import Protocol
-from t2spectra.result import Result
-from t2spectra.settings import Settings
+from t2spectra.core.outputs import OUTPUTS
+from t2spectra.core.protocol import Protocol
+from t2spectra.core.result import Result
+from t2spectra.core.settings import Settings
 
 OBLIQUE = np.array([[-1.1, 0.2, 0.1, 30], [0.15, 1.2, -0.4, -42], [0.05, 0.2, 2.5, 7], [0, 0, 0, 1]])
 TIMES_MS = 10.0 * np.arange(1, 13)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 from t2spectra.io.lookup import read_label_names
 
 NAMES = {2: "White matter", 14: "3rd-Ventricle"}

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from t2spectra.core.protocol import Protocol
 from t2spectra.physics.dictionary import dictionary
 from t2spectra.physics.epg import echo_trains
 from t2spectra.physics.forward import forward_model
 from t2spectra.physics.slice_profile import SliceProfile
-from t2spectra.protocol import Protocol
 from t2spectra.simulation.pools import T2_MS
 
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from truths import two_pools
 
+from t2spectra.core.protocol import Protocol
 from t2spectra.physics.forward import forward_model
-from t2spectra.protocol import Protocol
 from t2spectra.simulation.pools import T2_MS
 
 MODEL = forward_model(Protocol.regular(32, 10), tuple(T2_MS), 1000.0, 180.0)

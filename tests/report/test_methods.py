@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
+from t2spectra.core.settings import RULES, Settings
 from t2spectra.report.methods import methods
-from t2spectra.settings import RULES, Settings
 
 
 def written(result, architecture="projected", **options):

@@ -11,7 +11,7 @@ import pytest
 from matplotlib.image import imread
 
 import t2spectra
-from t2spectra.quality import predicted_decays
+from t2spectra.fitting.quality import predicted_decays
 from t2spectra.report import page as report
 from t2spectra.report.page import write_report
 from t2spectra.workflows.regions import summarise_regions

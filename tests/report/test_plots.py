@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from t2spectra.errors import InputError
-from t2spectra.regions import scalar_maps
+from t2spectra.core.errors import InputError
+from t2spectra.fitting.regions import scalar_maps
 from t2spectra.report.plots import plot_decay, plot_map, plot_spectrum
 
 

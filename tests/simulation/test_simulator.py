@@ -6,10 +6,10 @@ from scipy import ndimage, stats
 from truths import true_mwf, two_pools
 
 from t2spectra import InputError
+from t2spectra.core.protocol import Protocol
 from t2spectra.estimators.card import load_recipe
 from t2spectra.physics.dictionary import dictionary
 from t2spectra.physics.slice_profile import SliceProfile
-from t2spectra.protocol import Protocol
 from t2spectra.simulation.decays import Scanner, rician
 from t2spectra.simulation.phantom import CSF, VENTRICLE_SLICE, WHITE, anatomy, brain_phantom
 from t2spectra.simulation.pools import T2_MS

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from truths import clean_image, rmse
 
-from t2spectra.protocol import Protocol
+from t2spectra.core.protocol import Protocol
 from t2spectra.simulation.decays import rician
 from t2spectra.spatial.denoise import denoise
 

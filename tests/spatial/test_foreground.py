@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 from truths import clean_image
 
-from t2spectra.protocol import Protocol
+from t2spectra.core.protocol import Protocol
 from t2spectra.simulation.decays import rician
 from t2spectra.spatial.foreground import foreground
 

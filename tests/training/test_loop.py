@@ -8,9 +8,9 @@ from truths import clean_image
 
 from t2spectra import InputError, fit
 from t2spectra.cli import main
+from t2spectra.core.protocol import Protocol
 from t2spectra.estimators.card import load_recipe
 from t2spectra.estimators.models import load_model
-from t2spectra.protocol import Protocol
 from t2spectra.simulation.decays import rician
 from t2spectra.training.examples import Simulator
 from t2spectra.training.loop import train

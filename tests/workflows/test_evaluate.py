@@ -8,8 +8,8 @@ from scipy import stats
 
 import t2spectra
 from t2spectra.cli import main
-from t2spectra.protocol import Protocol
-from t2spectra.scan import Scan
+from t2spectra.core.protocol import Protocol
+from t2spectra.core.scan import Scan
 from t2spectra.simulation.pools import T2_MS
 from t2spectra.workflows.candidates import Candidate
 from t2spectra.workflows.evaluate import evaluate, p_lower, wasserstein_ms

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 
 COMMANDS = ("demo", "fit", "bids", "models", "simulate", "train", "evaluate", "reproduce")
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from t2spectra.cli.tables import print_table
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 
 _COLUMNS = {
     "snr": "SNR",
@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from t2spectra.cli.progress import progress_bar
-    from t2spectra.io.sets import read_set
+    from t2spectra.io.results.sets import read_set
     from t2spectra.io.staging import check_writable, replacing
     from t2spectra.io.tsv import write_table
     from t2spectra.workflows.candidates import Candidate

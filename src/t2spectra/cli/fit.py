@@ -13,9 +13,9 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from t2spectra.cli.options import add_echo_times, add_settings, add_skips, given_settings
+from t2spectra.cli.options import add_settings, add_skips, given_settings
+from t2spectra.cli.reading import add_reading, given_reading
 
-_READING = ("echo_times_ms", "echo_spacing_ms", "first_echo_ms", "series", "variable")
 _FILES = ("mask", "labels", "label_names", "b1", "overwrite", "report", "distribution")
 
 
@@ -29,16 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="INPUT",
         help="A 4-D NIfTI, a file per echo, a folder of those or of DICOM, or a PAR, MATLAB, NumPy, CSV or TSV file.",
     )
-    add_echo_times(add)
-    add(
-        "--first-echo-time",
-        dest="first_echo_ms",
-        type=float,
-        metavar="MS",
-        help="Time of the first echo, where it is unlike --echo-spacing.",
-    )
-    add("--series", metavar="NUMBER_OR_NAME", help="Which scan to fit, where a folder holds several.")
-    add("--variable", metavar="NAME", help="Which array holds the echoes, in a MATLAB or .npz file.")
+    add_reading(add)
     add(
         "--mask",
         type=Path,
@@ -70,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
         result = fit_files(
             arguments.inputs,
             arguments.output,
-            reading={name: given[name] for name in _READING},
+            reading=given_reading(arguments),
             progress=progress,
             **{name: given[name] for name in _FILES},
             **settings,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
-from t2spectra.settings import Settings
+from t2spectra.core.settings import Settings
 
 
 def flag(setting: str) -> str:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from t2spectra.parallel import Progress, no_progress
+from t2spectra.core.parallel import Progress, no_progress
 
 
 @contextmanager

@@ -12,7 +12,7 @@ After an interruption, the same command goes on where it was.
 import argparse
 from pathlib import Path
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 
 EXPERIMENTS = ("architectures", "snr", "varying", "unseen", "phantoms")
 _SCAN_OPTIONS = ("echo_spacing", "echo_times", "series", "variable", "mask", "labels")
@@ -55,14 +55,14 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--seed is {arguments.seed}. Give 0 or more.")
 
     from t2spectra.cli.progress import progress_bar
+    from t2spectra.core.settings import Settings
     from t2spectra.estimators.card import load_recipe
     from t2spectra.io.load import load
-    from t2spectra.report.paper import PAGE
-    from t2spectra.settings import Settings
+    from t2spectra.paper import study
+    from t2spectra.paper.images import RealScan
+    from t2spectra.paper.page import PAGE
+    from t2spectra.paper.run import reproduce
     from t2spectra.workflows.fit_files import load_maps
-    from t2spectra.workflows.reproduce import study
-    from t2spectra.workflows.reproduce.images import RealScan
-    from t2spectra.workflows.reproduce.run import reproduce
 
     real = None
     if arguments.scan:

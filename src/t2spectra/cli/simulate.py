@@ -14,7 +14,7 @@ import argparse
 import re
 from pathlib import Path
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 
 _TISSUES = ("csf", "grey", "white")
 _ONLY = {"decays": ("count", "tissue"), "brain": ("segmentation", *_TISSUES, "slices", "lesions")}
@@ -83,8 +83,8 @@ def run(arguments: argparse.Namespace) -> int:
     if given.get("lesions", 0) < 0:
         raise InputError(f"--lesions is {arguments.lesions}. Give 0 or more.")
 
-    from t2spectra.io.segmentation import read_segmentation
-    from t2spectra.io.sets import check_set_folder, write_set
+    from t2spectra.io.nifti.segmentation import read_segmentation
+    from t2spectra.io.results.sets import check_set_folder, write_set
     from t2spectra.simulation.phantom import VENTRICLE_SLICE
     from t2spectra.workflows.simulate import design_from, simulate_brain, simulate_decays
 

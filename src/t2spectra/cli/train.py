@@ -11,7 +11,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from t2spectra.errors import InputError, require_extra
+from t2spectra.core.errors import InputError, require_extra
 
 if TYPE_CHECKING:
     from t2spectra.estimators.card import Recipe
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from t2spectra.cli.progress import progress_bar
-    from t2spectra.settings import Settings
+    from t2spectra.core.settings import Settings
 
     recipe = _recipe(arguments)
     threads, output = Settings(threads=arguments.threads).threads, arguments.output

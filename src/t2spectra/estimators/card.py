@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from t2spectra.settings import FREE_WATER_CUTOFF_MS, MYELIN_CUTOFF_MS
+from t2spectra.core.settings import FREE_WATER_CUTOFF_MS, MYELIN_CUTOFF_MS
 from t2spectra.simulation.protocols import ProtocolRange
 from t2spectra.simulation.schema import Count, Positive, Range, Share, Table, checked, read_toml
 from t2spectra.simulation.tissues import Prior, prior_from

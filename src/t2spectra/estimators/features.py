@@ -6,11 +6,11 @@ from functools import cache, partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from t2spectra.core.protocol import Protocol
 from t2spectra.estimators.base import Decays
 from t2spectra.estimators.card import Recipe
 from t2spectra.physics.dictionary import NODES_DEG, dictionary, node_weights
 from t2spectra.physics.slice_profile import SliceProfile
-from t2spectra.protocol import Protocol
 
 Features = Callable[[Decays, np.ndarray], np.ndarray]
 """From decays and what is known of their pulses (see `pulse_knowledge`) to inputs (voxels, features)."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnxruntime
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 from t2spectra.estimators.card import CARD_KEY, FORMAT_VERSION, Card
 from t2spectra.simulation.schema import checked
 

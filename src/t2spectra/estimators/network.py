@@ -6,16 +6,15 @@ from functools import lru_cache
 import msgspec
 import numpy as np
 
-from t2spectra import quality
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
+from t2spectra.core.protocol import Protocol
+from t2spectra.core.settings import Settings
+from t2spectra.core.spectrum import bins_up_to
 from t2spectra.estimators.base import Decays
 from t2spectra.estimators.features import NOISE_FEATURE, Features, features_for, pulse_knowledge
 from t2spectra.estimators.models import Model
-from t2spectra.maps import bins_up_to
 from t2spectra.physics.dictionary import folded
-from t2spectra.physics.forward import SELECTIVITIES, forward_model
-from t2spectra.protocol import Protocol
-from t2spectra.settings import Settings
+from t2spectra.physics.forward import SELECTIVITIES, forward_model, proton_density
 from t2spectra.simulation.protocols import REFOCUSING_WIDTHS
 
 
@@ -77,7 +76,7 @@ class NetworkEstimator:
         angle = forward.best_angle_deg(distribution, decays.signal, self._angles_deg[0])
         hard = np.zeros_like(angle)
         predicted = np.abs(forward.decays(distribution, angle, hard))
-        residual = decays.signal - predicted * quality.proton_density(decays.signal, predicted)[:, None]
+        residual = decays.signal - predicted * proton_density(decays.signal, predicted)[:, None]
         noise = np.sqrt(np.square(residual).sum(1) / max(self._protocol.echoes - 4, 1))
         return {"distribution": distribution, "flip_angle_deg": angle, "slice_selectivity": hard, "noise": noise}
 

@@ -5,13 +5,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from t2spectra.core.outputs import Flag
+from t2spectra.core.protocol import Protocol
+from t2spectra.core.settings import Settings
 from t2spectra.estimators.base import Decays
-from t2spectra.outputs import Flag
 from t2spectra.physics.dictionary import cubic_weights, dictionary
 from t2spectra.physics.magnitude import magnitude_variance
 from t2spectra.physics.slice_profile import TYPICAL_WIDTH, SliceProfile
-from t2spectra.protocol import Protocol
-from t2spectra.settings import Settings
 from t2spectra.solvers.regularised import RegularisedSolver, Solutions
 from t2spectra.solvers.rules import Rule
 from t2spectra.solvers.search import MatrixSearch

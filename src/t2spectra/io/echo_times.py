@@ -10,11 +10,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
+from t2spectra.core.scan import Scan
+from t2spectra.io.arrays.sheet import Sheet, read_sheet
 from t2spectra.io.files import read_json
-from t2spectra.io.sheet import Sheet, read_sheet
-from t2spectra.io.sidecar import check_seconds, stated_times_ms
-from t2spectra.scan import Scan
+from t2spectra.io.nifti.sidecar import check_seconds, stated_times_ms
 
 Given = Literal["times", "spacing"] | None  # what the user states, so that headers need not
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 from t2spectra.io.limits import MAX_TEXT_BYTES
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 
 FEWEST_ECHOES = 3
 MAX_VALUES = 2**32  # over thirty whole brains of 240 x 240 x 48 x 48

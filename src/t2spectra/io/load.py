@@ -7,14 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from t2spectra.errors import InputError
-from t2spectra.io import arrays, echo_times, volumes
+from t2spectra.core.errors import InputError
+from t2spectra.core.outputs import OUTPUTS
+from t2spectra.core.scan import Scan
+from t2spectra.io import echo_times
+from t2spectra.io.arrays import named as arrays
 from t2spectra.io.files import check_file, extension
-from t2spectra.io.grouping import holds_scan, pick_series
-from t2spectra.io.results import RECORD, file_name
-from t2spectra.io.series import read_series
-from t2spectra.outputs import OUTPUTS
-from t2spectra.scan import Scan
+from t2spectra.io.nifti import volumes
+from t2spectra.io.nifti.grouping import holds_scan, pick_series
+from t2spectra.io.nifti.series import read_series
+from t2spectra.io.results.folder import RECORD, file_name
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -79,7 +81,7 @@ def _read_among(paths: list[Path], series: str | None, lazy: bool, given: echo_t
     if not images or not (listed or holds_scan(images)):
         if headers := [file for file in files if extension(file) == ".par"]:
             return _read_whole(_one_of(headers, series), None, None, lazy)
-        from t2spectra.io.dicom import is_dicom, read_dicom
+        from t2spectra.io.scanner.dicom import is_dicom, read_dicom
 
         if any(map(is_dicom, files := _files(paths, "**/*"))):
             return read_dicom(files, series, lazy)
@@ -102,10 +104,10 @@ def _read_whole(path: Path, series: str | None, variable: str | None, lazy: bool
     if extension(path) in arrays.EXTENSIONS:
         return arrays.read_array_scan(path, variable)
     if extension(path) in _PARREC:
-        from t2spectra.io.parrec import read_parrec
+        from t2spectra.io.scanner.parrec import read_parrec
 
         return read_parrec(path, series, lazy)
-    from t2spectra.io.tables import read_table
+    from t2spectra.io.arrays.tables import read_table
 
     return read_table(path)
 

@@ -5,7 +5,7 @@ import re
 from os import PathLike
 from pathlib import Path
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 from t2spectra.io.files import read_text
 
 _LABEL_COLUMNS = ("index", "label", "id", "idx", "no", "number", "value")

@@ -6,12 +6,13 @@ from typing import Literal
 import nibabel as nib
 import numpy as np
 
-from t2spectra.errors import InputError
-from t2spectra.grid import on_grid
-from t2spectra.io import arrays, volumes
+from t2spectra.core.errors import InputError
+from t2spectra.core.grid import on_grid
+from t2spectra.core.scan import Scan
+from t2spectra.io.arrays import named as arrays
 from t2spectra.io.files import check_file, extension
-from t2spectra.io.geometry import Geometry, is_placeholder, same_place, spatial_shape
-from t2spectra.scan import Scan
+from t2spectra.io.nifti import volumes
+from t2spectra.io.nifti.geometry import Geometry, is_placeholder, same_place, spatial_shape
 
 Kind = Literal["mask", "labels", "b1"]
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 
 SCRATCH_PREFIX = ".t2spectra-partial-"
 

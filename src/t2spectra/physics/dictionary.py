@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from t2spectra.core.protocol import Protocol
 from t2spectra.physics.epg import T1_MS, echo_trains
 from t2spectra.physics.slice_profile import SliceProfile
-from t2spectra.protocol import Protocol
 
 NODE_STEP_DEG = 2.0
 NODES_DEG = NODE_STEP_DEG * np.arange(-1, 180 / NODE_STEP_DEG + 3)  # 0 to 180, with the margin that a cubic needs

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from t2spectra.compiled import kernel
-from t2spectra.protocol import Protocol
+from t2spectra.core.compiled import kernel
+from t2spectra.core.protocol import Protocol
 
 T1_MS = 1000.0
 

@@ -4,10 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from t2spectra.compiled import kernel
+from t2spectra.core.compiled import kernel
+from t2spectra.core.protocol import Protocol
 from t2spectra.physics.dictionary import NODE_STEP_DEG, NODES_DEG, dictionary, node_weights
 from t2spectra.physics.slice_profile import SliceProfile
-from t2spectra.protocol import Protocol
 
 ANGLES_DEG = np.arange(0, 181, NODE_STEP_DEG)
 SELECTIVITY_STEP = 0.125
@@ -69,6 +69,11 @@ class ForwardModel:
 
 
 forward_model = lru_cache(maxsize=8)(ForwardModel)
+
+
+def proton_density(signal: np.ndarray, unit_decays: np.ndarray) -> np.ndarray:
+    """The least-squares scale of each predicted decay."""
+    return np.einsum("ve,ve->v", signal, unit_decays) / np.einsum("ve,ve->v", unit_decays, unit_decays)
 
 
 def _unit(decays: np.ndarray) -> np.ndarray:

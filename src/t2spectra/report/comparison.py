@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from t2spectra.core.result import Result
 from t2spectra.report.plots import plot_map
-from t2spectra.result import Result
 
 
 def write_comparison(result: Result, true_mwf: np.ndarray, path: Path) -> None:

@@ -4,8 +4,8 @@ from importlib.metadata import version
 
 import numpy as np
 
-from t2spectra.regions import Regions
-from t2spectra.result import Result
+from t2spectra.core.result import Result
+from t2spectra.fitting.regions import Regions
 
 # How each work is cited in the text: its entry in the list, and its DOI.
 REFERENCES = {

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from t2spectra.outputs import OUTPUTS
-from t2spectra.regions import Regions, scalar_maps
+from t2spectra.core.outputs import OUTPUTS
+from t2spectra.core.result import Result
+from t2spectra.fitting.regions import Regions, scalar_maps
 from t2spectra.report import verdict
 from t2spectra.report.methods import describe_echoes, methods
 from t2spectra.report.packing import pack_curves, packed_size
 from t2spectra.report.rendering import listed, write_page
 from t2spectra.report.styles import sample
 from t2spectra.report.viewer import curves, viewer_data
-from t2spectra.result import Result
 
 ROOM = 9_000_000  # characters for arrays, which keeps the page within 10 MB
 MAX_REGIONS = 1200  # the largest common atlases have a thousand

@@ -11,14 +11,14 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import ArrayLike
 
-from t2spectra.errors import InputError
-from t2spectra.grid import on_grid
-from t2spectra.outputs import OUTPUTS
-from t2spectra.quality import predicted_decays
-from t2spectra.regions import fitted_rows, scalar_maps
+from t2spectra.core.errors import InputError
+from t2spectra.core.grid import on_grid
+from t2spectra.core.outputs import OUTPUTS
+from t2spectra.core.result import Result
+from t2spectra.fitting.quality import predicted_decays
+from t2spectra.fitting.regions import fitted_rows, scalar_maps
 from t2spectra.report.orientation import view_of
 from t2spectra.report.styles import colour_table, map_style, sample
-from t2spectra.result import Result
 
 Where = int | Sequence[int] | ArrayLike | None
 _VOXELS_DRAWN = 100

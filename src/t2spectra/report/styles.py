@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from t2spectra.outputs import OUTPUTS
-from t2spectra.result import Result
+from t2spectra.core.outputs import OUTPUTS
+from t2spectra.core.result import Result
 
 _SAMPLE = 20_000
 _BY_NAME = {"flip_angle_deg": "batlow", "snr": "oslo", "misfit": "acton"}

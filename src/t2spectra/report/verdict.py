@@ -5,10 +5,10 @@ from enum import IntEnum
 
 import numpy as np
 
-from t2spectra.outputs import FLAG_MEANINGS
-from t2spectra.quality import MODEL_ERROR
+from t2spectra.core.outputs import FLAG_MEANINGS
+from t2spectra.core.result import Result
+from t2spectra.fitting.quality import MODEL_ERROR
 from t2spectra.report.styles import sample
-from t2spectra.result import Result
 
 # Each pair is where a figure becomes doubtful, and where it becomes poor. docs/report.md lists them.
 SNR_WITH_NEIGHBOURS = (40, 15)

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from t2spectra.io.result_tables import layout_of
-from t2spectra.outputs import FLAG_MEANINGS, OUTPUTS
-from t2spectra.quality import predicted_decays
-from t2spectra.regions import Regions, scalar_maps
+from t2spectra.core.outputs import FLAG_MEANINGS, OUTPUTS
+from t2spectra.core.result import Result
+from t2spectra.fitting.quality import predicted_decays
+from t2spectra.fitting.regions import Regions, scalar_maps
+from t2spectra.io.results.tables import layout_of
 from t2spectra.report.orientation import view_of
 from t2spectra.report.packing import Packed, pack, pack_curves, packed_size
 from t2spectra.report.styles import Style, colour_table, map_style, sample
-from t2spectra.result import Result
 
 PICTURED = (
     "mwf",

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from t2spectra.compiled import kernel
+from t2spectra.core.compiled import kernel
+from t2spectra.core.protocol import Protocol
 from t2spectra.physics.dictionary import NODES_DEG, cubic_weights, dictionary, node_weights
 from t2spectra.physics.epg import T1_MS
 from t2spectra.physics.slice_profile import SliceProfile
-from t2spectra.protocol import Protocol
 from t2spectra.simulation.pools import Pools
 
 T2_NODES_MS = np.geomspace(0.7, 12_000, 56)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from t2spectra.compiled import kernel
+from t2spectra.core.compiled import kernel
 
 T2_MS = np.geomspace(10, 2000, 60)
 

@@ -6,9 +6,9 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from t2spectra.core.protocol import Protocol
 from t2spectra.physics.epg import T1_MS
 from t2spectra.physics.slice_profile import SliceProfile
-from t2spectra.protocol import Protocol
 from t2spectra.simulation.schema import Positive, Range, Share, Table
 
 Echoes = Annotated[int, msgspec.Meta(ge=3, le=1024)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from t2spectra.compiled import kernel
+from t2spectra.core.compiled import kernel
 from t2spectra.solvers import lanes, rules
 from t2spectra.solvers.active_set import ActiveSet, minimise
 from t2spectra.solvers.cholesky import System, inverse_form

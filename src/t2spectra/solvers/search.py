@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from t2spectra.compiled import kernel
+from t2spectra.core.compiled import kernel
 from t2spectra.solvers import lanes
 from t2spectra.solvers.active_set import ActiveSet, minimise
 from t2spectra.solvers.cholesky import TINY, System

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from t2spectra.compiled import kernel
-from t2spectra.parallel import chunks, in_threads
+from t2spectra.core.compiled import kernel
+from t2spectra.core.parallel import chunks, in_threads
 from t2spectra.spatial.lattice import Lattice
 from t2spectra.spatial.local_pca import COMPONENTS
 

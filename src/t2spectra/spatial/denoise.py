@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from t2spectra.parallel import Progress, chunks, no_progress
+from t2spectra.core.parallel import Progress, chunks, no_progress
+from t2spectra.core.protocol import Protocol
 from t2spectra.physics.dictionary import dictionary
 from t2spectra.physics.magnitude import is_signed, without_floor
-from t2spectra.protocol import Protocol
 from t2spectra.spatial.bilateral import smooth_alike
 from t2spectra.spatial.lattice import Lattice
 from t2spectra.spatial.local_pca import COMPONENTS, local_pca, noise_left, patch_radius

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft
 
-from t2spectra.compiled import kernel
-from t2spectra.parallel import chunks
+from t2spectra.core.compiled import kernel
+from t2spectra.core.parallel import chunks
 
 STEPS_PER_VOXEL = 50
 MOST_STEPS = 45  # each way; the shifts are those that DIPY tries

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from t2spectra.compiled import kernel
+from t2spectra.core.compiled import kernel
 
 SAMPLE = 20_000
 THICK = 2.0  # voxels this many times longer along an axis have no near neighbours along it

@@ -5,8 +5,8 @@ An edge or a lesion is such a direction, so it stays sharp while all others are 
 
 import numpy as np
 
-from t2spectra.compiled import kernel
-from t2spectra.parallel import chunks, in_threads
+from t2spectra.core.compiled import kernel
+from t2spectra.core.parallel import chunks, in_threads
 from t2spectra.spatial.lattice import Lattice
 
 COMPONENTS = 12  # fixed, so that the kernels unroll; shorter trains are padded with zeros

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from t2spectra.compiled import kernel
-from t2spectra.parallel import chunks, in_threads
+from t2spectra.core.compiled import kernel
+from t2spectra.core.parallel import chunks, in_threads
 from t2spectra.spatial.floor import count_coils, variance_left
 from t2spectra.spatial.lattice import Lattice
 

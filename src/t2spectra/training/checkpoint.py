@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 from t2spectra.estimators.card import Recipe
 
 FORMAT_VERSION = 1

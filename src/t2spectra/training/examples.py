@@ -4,10 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from t2spectra.core.parallel import chunks
 from t2spectra.estimators.base import Decays
 from t2spectra.estimators.card import Recipe
 from t2spectra.estimators.features import NOISE_FEATURE, Features, features_for, pulse_knowledge
-from t2spectra.parallel import chunks
 from t2spectra.physics.dictionary import folded, node_weights
 from t2spectra.physics.slice_profile import SliceProfile
 from t2spectra.simulation.decays import Scanner, rician

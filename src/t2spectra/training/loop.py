@@ -10,9 +10,9 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
+from t2spectra.core.parallel import Progress, no_progress, thread_count
 from t2spectra.estimators.card import FORMAT_VERSION, Card, Recipe, Schedule
-from t2spectra.parallel import Progress, no_progress, thread_count
 from t2spectra.training.checkpoint import Run, write_whole
 from t2spectra.training.examples import Examples, Simulator
 from t2spectra.training.export import to_onnx

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from t2spectra.core.spectrum import bins_up_to
 from t2spectra.estimators.card import Recipe
 from t2spectra.estimators.features import NOISE_FEATURE
-from t2spectra.maps import bins_up_to
 from t2spectra.training.networks import Network, ProjectedNetwork
 
 PAPER_MSE_WEIGHT = 1e5

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
+from t2spectra.core.parallel import chunks, in_threads
+from t2spectra.core.protocol import Protocol
+from t2spectra.core.scan import Scan
+from t2spectra.core.settings import RULES, Settings
 from t2spectra.estimators.base import Decays
 from t2spectra.estimators.features import features_for, pulse_knowledge
 from t2spectra.estimators.models import Model, load_model
-from t2spectra.io.sets import Design
-from t2spectra.parallel import chunks, in_threads
-from t2spectra.protocol import Protocol
-from t2spectra.scan import Scan
-from t2spectra.settings import RULES, Settings
+from t2spectra.fitting.fit import fit
+from t2spectra.io.results.sets import Design
 from t2spectra.spatial.denoise import denoise
-from t2spectra.workflows.fit import fit
 
 ROWS_AT_ONCE = 4096
 VARIANTS: dict[str, dict[str, Any]] = {

@@ -6,18 +6,18 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
+from t2spectra.core.parallel import Progress, no_progress
+from t2spectra.core.protocol import Protocol
+from t2spectra.core.result import Result
+from t2spectra.core.scan import Scan
+from t2spectra.core.settings import MYELIN_CUTOFF_MS
+from t2spectra.core.spectrum import bins_up_to
+from t2spectra.fitting.fit import fit
 from t2spectra.io.staging import staged
-from t2spectra.maps import bins_up_to
-from t2spectra.parallel import Progress, no_progress
-from t2spectra.protocol import Protocol
 from t2spectra.report.comparison import write_comparison
-from t2spectra.result import Result
-from t2spectra.scan import Scan
-from t2spectra.settings import MYELIN_CUTOFF_MS
 from t2spectra.simulation.decays import Scanner
 from t2spectra.simulation.phantom import CSF, GREY, VENTRICLE_SLICE, WHITE, anatomy, brain_phantom
 from t2spectra.simulation.pools import T2_MS
-from t2spectra.workflows.fit import fit
 from t2spectra.workflows.save import check_folder, save
 
 PROTOCOL = Protocol.regular(20, 12.0)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from t2spectra.errors import InputError
-from t2spectra.io.sets import SimulatedSet
-from t2spectra.parallel import Progress, chunks, no_progress
-from t2spectra.protocol import Protocol
-from t2spectra.scan import Scan
+from t2spectra.core.errors import InputError
+from t2spectra.core.parallel import Progress, chunks, no_progress
+from t2spectra.core.protocol import Protocol
+from t2spectra.core.scan import Scan
+from t2spectra.io.results.sets import SimulatedSet
 from t2spectra.workflows.candidates import Candidate
 
 METRICS = ("distribution_mse", "wasserstein_ms", "mwf_squared_error")

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
+from t2spectra.core.parallel import Progress, no_progress
+from t2spectra.core.result import Result
+from t2spectra.core.scan import Scan
+from t2spectra.fitting.fit import fit
 from t2spectra.io.files import check_file
 from t2spectra.io.load import load
 from t2spectra.io.maps import Kind, load_map
-from t2spectra.parallel import Progress, no_progress
-from t2spectra.result import Result
-from t2spectra.scan import Scan
-from t2spectra.workflows.fit import fit
 from t2spectra.workflows.save import OUTPUT_FILES, check_folder, save
 
 

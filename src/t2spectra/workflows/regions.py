@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from t2spectra.errors import InputError
-from t2spectra.grid import on_grid
+from t2spectra.core.errors import InputError
+from t2spectra.core.grid import on_grid
+from t2spectra.core.result import Result
+from t2spectra.fitting.fit import fit
+from t2spectra.fitting.quality import predicted_decays
+from t2spectra.fitting.regions import Regions, measure_regions
 from t2spectra.io.lookup import read_label_names
 from t2spectra.io.tsv import write_table
 from t2spectra.physics.magnitude import is_signed, without_floor
-from t2spectra.quality import predicted_decays
-from t2spectra.regions import Regions, measure_regions
-from t2spectra.result import Result
-from t2spectra.workflows.fit import fit
 
 MAX_REGIONS = 20_000
 

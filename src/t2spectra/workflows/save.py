@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from t2spectra.errors import InputError
-from t2spectra.io import results
-from t2spectra.io.result_tables import DELIMITERS
+from t2spectra.core.errors import InputError
+from t2spectra.core.outputs import OUTPUTS
+from t2spectra.core.parallel import Progress, no_progress
+from t2spectra.core.result import Result
+from t2spectra.io.results import folder as results
+from t2spectra.io.results.tables import DELIMITERS
 from t2spectra.io.staging import check_writable, staged
-from t2spectra.outputs import OUTPUTS
-from t2spectra.parallel import Progress, no_progress
-from t2spectra.result import Result
 
 REPORT = "report.html"
 OUTPUT_FILES = {results.file_name(name, table) for name in OUTPUTS for table in (None, *DELIMITERS)}

@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
+from t2spectra.core.protocol import Protocol
 from t2spectra.estimators.card import load_recipe
-from t2spectra.io.geometry import Geometry
 from t2spectra.io.limits import check_size
-from t2spectra.io.sets import Design, SimulatedSet
-from t2spectra.protocol import Protocol
+from t2spectra.io.nifti.geometry import Geometry
+from t2spectra.io.results.sets import Design, SimulatedSet
 from t2spectra.simulation.decays import Scanner, rician
 from t2spectra.simulation.phantom import anatomy, brain_phantom
 from t2spectra.simulation.schema import checked

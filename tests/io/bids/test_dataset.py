@@ -3,7 +3,7 @@ from bids_studies import folder_of, write_json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 from t2spectra.io.bids.companions import b1_unit, find_companion
 from t2spectra.io.bids.dataset import Dataset, read_merged
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from t2spectra.errors import InputError
-from t2spectra.io.sidecar import read_sidecar
+from t2spectra.core.errors import InputError
+from t2spectra.io.nifti.sidecar import read_sidecar
 
 IMAGE_EXTENSIONS = (".nii", ".nii.gz")
 MAP_ENTITIES = ("sub", "ses", "task", "acq", "ce", "rec", "run", "chunk")  # all that a map's name may hold, in order

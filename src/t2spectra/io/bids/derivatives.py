@@ -7,12 +7,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
+from t2spectra.core.outputs import OUTPUTS
+from t2spectra.core.result import Result
 from t2spectra.io.files import read_json, write_json
-from t2spectra.io.nifti import MapWriter
+from t2spectra.io.nifti.writer import MapWriter
 from t2spectra.io.staging import check_writable, replacing
-from t2spectra.outputs import OUTPUTS
-from t2spectra.result import Result
 
 BIDS_VERSION = "1.11.0"
 DESCRIPTION = "dataset_description.json"

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 from t2spectra.io.bids.derivatives import image_name
 from t2spectra.io.files import check_file, read_json, write_json
-from t2spectra.io.results import FORMAT_VERSION
+from t2spectra.io.results.folder import FORMAT_VERSION
 from t2spectra.io.staging import SCRATCH_PREFIX, replacing, staged
 
 Record = dict[str, Any]

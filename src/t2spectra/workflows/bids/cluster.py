@@ -7,7 +7,7 @@ from pathlib import Path
 
 from distributed import Client, KilledWorker, as_completed
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 from t2spectra.io.bids.dataset import MeseScan
 from t2spectra.workflows.bids.job import Outcome, Request, failure, run_job
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 from t2spectra.io.bids.dataset import Dataset, MeseScan
 from t2spectra.io.bids.records import ScanOutputs, unchanged
 from t2spectra.io.maps import TITLES

@@ -9,18 +9,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
+from t2spectra.core.result import Result
+from t2spectra.core.scan import Scan
+from t2spectra.core.settings import Settings
 from t2spectra.io import echo_times
 from t2spectra.io.bids import derivatives
 from t2spectra.io.bids.companions import NONE, SUFFIXES, Companion, b1_unit, find_companion
 from t2spectra.io.bids.dataset import Dataset, MeseScan, read_merged
 from t2spectra.io.bids.records import ScanOutputs, fingerprints, unchanged
 from t2spectra.io.maps import Kind
-from t2spectra.io.results import describe
-from t2spectra.io.series import echo_number, read_series
-from t2spectra.result import Result
-from t2spectra.scan import Scan
-from t2spectra.settings import Settings
+from t2spectra.io.nifti.series import echo_number, read_series
+from t2spectra.io.results.folder import describe
 
 
 @dataclass(frozen=True)
@@ -155,9 +155,9 @@ def _fit_and_write(
     provenance: dict[str, Any],
 ) -> Result:
     # A rerun with nothing to do has no need of the numerical libraries.
+    from t2spectra.fitting.fit import fit
     from t2spectra.io.lookup import read_label_names
     from t2spectra.report.page import write_report
-    from t2spectra.workflows.fit import fit
     from t2spectra.workflows.fit_files import load_maps
     from t2spectra.workflows.regions import summarise_regions, write_regions
 

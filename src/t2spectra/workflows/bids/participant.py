@@ -5,13 +5,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from t2spectra.errors import require_extra
+from t2spectra.core.errors import require_extra
+from t2spectra.core.settings import Settings
 from t2spectra.io import echo_times
 from t2spectra.io.bids.companions import NONE, check_filter
 from t2spectra.io.bids.dataset import Dataset, MeseScan
 from t2spectra.io.bids.derivatives import check_output, start_dataset
 from t2spectra.io.maps import Kind
-from t2spectra.settings import Settings
 from t2spectra.workflows.bids.job import Outcome, Request, run_job
 from t2spectra.workflows.bids.study import Study
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from t2spectra.errors import InputError
+from t2spectra.core.errors import InputError
 from t2spectra.io.bids.dataset import Dataset, MeseScan
 
 

@@ -1,0 +1,61 @@
+"""What a fit gives."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from t2spectra.core.outputs import OUTPUTS, Flag
+from t2spectra.core.protocol import Protocol
+from t2spectra.core.scan import Acquisition
+from t2spectra.core.settings import Settings
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """Each name in `outputs.OUTPUTS` is an attribute: an array of the signal's leading shape, NaN where nothing
+    was fitted, or None if the method does not give it.
+
+    Only the voxels of `mask` are held, in the order of `signal[mask]`. Those flagged NOT_FINITE are NaN.
+    """
+
+    mask: np.ndarray
+    voxels: dict[str, np.ndarray]
+    t2_ms: np.ndarray
+    protocol: Protocol
+    settings: Settings  # with the cutoffs, `spatial` and the slice profile as they were resolved
+    estimator: dict[str, Any]  # JSON values: "name", "t1_ms" and, for a network, "sha256" and "card"
+    echo_misfit: np.ndarray  # for each echo, the median of measured minus predicted, in units of the noise
+    affine: np.ndarray = field(default_factory=lambda: np.eye(4))
+    acquisition: Acquisition = field(default_factory=Acquisition)
+    sources: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    layout: Any = None  # the scan's
+    decays: np.ndarray | None = None  # measured magnitudes, (voxels, echoes); a saved result does not keep them
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in OUTPUTS:
+            raise AttributeError(f"A result has no {name!r}. Its maps are: {', '.join(OUTPUTS)}.")
+        return self.expand(self.voxels[name]) if name in self.voxels else None
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *OUTPUTS]
+
+    def __repr__(self) -> str:
+        return f"<Result of {self.estimator['name']}: {len(self.voxels['mwf'])} voxels in shape {self.mask.shape}>"
+
+    def expand(self, values: np.ndarray) -> np.ndarray:
+        """Put one row of `values` at each voxel of the mask; elsewhere is NaN, or 0 for integers."""
+        shape = self.mask.shape + values.shape[1:]
+        if len(values) == self.mask.size:
+            return values.reshape(shape)
+        full = np.full(shape, np.nan if values.dtype.kind == "f" else 0, values.dtype)
+        full[self.mask] = values
+        return full
+
+    @property
+    def echo_times_ms(self) -> np.ndarray:
+        return self.protocol.echo_times_ms
+
+    def flag_counts(self) -> dict[Flag, int]:
+        return {flag: int(np.count_nonzero(self.voxels["flags"] & flag.value)) for flag in Flag}

@@ -1,0 +1,178 @@
+"""Every option of a fit, declared once: `fit`, the command line and `fit.json` draw on this."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field, fields
+from difflib import get_close_matches
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, Self
+
+from t2spectra.core.errors import InputError
+
+RULES = ("none", "chi2", "lcurve", "gcv", "discrepancy", "fixed")
+MYELIN_CUTOFF_MS = 40.0
+FREE_WATER_CUTOFF_MS = 200.0
+
+
+def option(
+    default: Any,
+    meaning: str,
+    kind: Callable[[str], Any] = float,
+    *,
+    choices: tuple[str, ...] = (),
+    within: tuple[float, float] | None = None,
+    only: str | None = None,
+) -> Any:
+    """A setting: `kind` reads it from text, and `only` names the one method that uses it."""
+    metadata = {"meaning": meaning, "kind": str if choices else kind, "choices": choices, "within": within}
+    return field(default=default, metadata=metadata | {"only": only})
+
+
+def _listed(numbers: Any) -> str:
+    """Python's ranges, lists and arrays, as the command line would have them."""
+    return (
+        ",".join(map(str, numbers)) if isinstance(numbers, Iterable) and not isinstance(numbers, str) else str(numbers)
+    )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None leaves a choice to the scan or the method."""
+
+    method: str = option("network", "How to estimate the distribution.", choices=("network", "nnls"))
+    model: str = option("default", "A shipped model's name, or the path of one.", str, only="network")
+    spatial: bool | None = option(
+        None, "Use each voxel's neighbours. On for images, except with NNLS and the paper's models.", bool
+    )
+    degibbs: bool = option(False, "Remove Gibbs ringing first.", bool)
+    coils: int | None = option(
+        None,
+        "Independent channels in a sum-of-squares image, whose noise floor the spatial step takes off; 1 is Rician. "
+        "Estimated if not given.",
+        int,
+        within=(1, 128),
+    )
+
+    myelin_cutoff_ms: float | None = option(
+        None, "Longest T2 of myelin water: 40, or the model's own. Required above 4 T.", within=(0.1, 1e4)
+    )
+    free_water_cutoff_ms: float | None = option(
+        None, "Longest T2 of intra/extracellular water: 200, or the model's own.", within=(0.1, 1e5)
+    )
+
+    echoes: str | None = option(None, "Echoes to keep, counted from 1, such as 1-20 or 2-8,10.", _listed)
+    first_echo: str = option(
+        "auto",
+        "Why the first echo is unlike the spacing: early echoes were discarded, or the first interval differs.",
+        choices=("auto", "discarded", "interval"),
+    )
+    spin_echo: bool = option(False, "Fit although the header says gradient echo.", bool)
+    flip_angle_deg: float | None = option(None, "A fixed refocusing angle, instead of estimating it.", within=(30, 330))
+    b1_unit: str | None = option(None, "The unit of the B1 map.", choices=("ratio", "percent", "degrees"))
+    b1_nominal_deg: float | None = option(
+        None, "The value of a B1 map in degrees where B1 is as intended.", within=(1, 360)
+    )
+    nominal_angle_deg: float = option(180.0, "The intended refocusing angle, which a B1 map scales.", within=(30, 180))
+    slice_profile: str = option(
+        "auto",
+        "Hard pulses, or slice-selective ones. With auto the header decides; if it is silent, the network "
+        "works it out, for the whole image where its voxels agree, and NNLS takes hard pulses.",
+        choices=("auto", "hard", "2d"),
+    )
+    refocusing_width: float | None = option(
+        None,
+        "Width of the refocused slice over the excited one. If not given, the network estimates it and NNLS takes 1.2.",
+        within=(0.8, 10),
+    )
+
+    regularization: str = option("chi2", "The rule that picks the penalty's weight.", choices=RULES, only="nnls")
+    penalty: str = option(
+        "identity", "What the weight penalises.", choices=("identity", "difference", "laplacian"), only="nnls"
+    )
+    chi2_factor: float = option(1.02, "How much the chi2 rule lets the misfit grow.", within=(1, 100), only="nnls")
+    weight: float | None = option(None, "The weight, for the fixed rule.", within=(0, 1e6), only="nnls")
+    noise_level: float | None = option(
+        None,
+        "Noise standard deviation in signal units, for the discrepancy rule. Estimated if not given.",
+        within=(0, math.inf),
+        only="nnls",
+    )
+    t2_min_ms: float = option(10.0, "Shortest T2 of the grid.", within=(0.01, 1e5), only="nnls")
+    t2_max_ms: float = option(2000.0, "Longest T2 of the grid.", within=(0.01, 1e5), only="nnls")
+    t2_bins: int = option(60, "Number of log-spaced T2 bins.", int, within=(2, 1000), only="nnls")
+    t1_ms: float = option(1000.0, "T1 of all water.", within=(10, 1e5), only="nnls")
+    min_angle_deg: float = option(90.0, "Lowest refocusing angle searched.", within=(10, 179), only="nnls")
+    later_angle_deg: float = option(
+        180.0, "Intended angle of the pulses after the first, where that is 180.", within=(10, 180), only="nnls"
+    )
+
+    fitted_decays: bool = option(False, "Also give the decay that each distribution predicts.", bool)
+    device: str = option("cpu", "Where the network runs.", choices=("cpu", "cuda"), only="network")
+    threads: int | None = option(None, "Number of threads; all cores if not given.", int, within=(1, 4096))
+
+    def __new__(cls, *_: Any, **options: Any) -> Self:
+        names = [setting.name for setting in fields(cls)]
+        for name in options:
+            if name not in names:
+                raise InputError(f"A fit has no option {name!r}. {_way_out(name, names)}")
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if value is None and setting.default is None:
+                continue
+            value = _checked(setting.name, value, **setting.metadata)
+            object.__setattr__(self, setting.name, value)
+            only = setting.metadata["only"]
+            if only not in (None, self.method) and value != setting.default:
+                raise InputError(
+                    f"{setting.name}={value!r} applies to method '{only}' alone, and the method is '{self.method}'. "
+                    + (_NETWORK_IS_FIXED if only == "nnls" else "Drop one of the two.")
+                )
+        if self.t2_min_ms >= self.t2_max_ms:
+            raise InputError(f"t2_min_ms ({self.t2_min_ms:g}) must be below t2_max_ms ({self.t2_max_ms:g}).")
+        if (self.regularization == "fixed") != (self.weight is not None):
+            raise InputError("A weight and the 'fixed' regularization go together. Give both or neither.")
+        if self.slice_profile == "hard" and self.refocusing_width is not None:
+            raise InputError("Hard pulses have no refocusing width. Drop it, or set the slice profile to '2d'.")
+
+    def recorded(self) -> dict[str, Any]:
+        """As outputs give them: the folders of a model's path can tell of a patient or a site."""
+        return asdict(self) | {"model": Path(self.model).name}
+
+
+_NETWORK_IS_FIXED = (
+    "A network's T2 grid and physics are part of its model: use --method nnls, or make a model with `t2spectra train`."
+)
+
+
+_ELSEWHERE = {
+    "Give every echo's time as echo_times_ms.": ("te", "echo_spacing", "echo_spacing_ms"),
+    "It belongs to `t2spectra.load`.": ("first_echo_ms", "series", "variable", "lazy"),
+    "It belongs to `t2spectra.save`.": ("labels", "label_names", "overwrite", "report", "distribution"),
+}
+
+
+def _way_out(unknown: str, names: list[str]) -> str:
+    for advice, others in _ELSEWHERE.items():
+        if unknown.lower() in others:
+            return advice
+    close = get_close_matches(unknown.lower(), [*names, "mask", "b1", "echo_times_ms"], 1)
+    return f"Did you mean {close[0]!r}?" if close else f"Its options are: {', '.join(names)}."
+
+
+def _checked(
+    name: str, value: Any, kind: Any, choices: tuple[str, ...], within: tuple[float, float] | None, **_: Any
+) -> Any:
+    if choices:
+        if str(value).lower() not in choices:
+            raise InputError(f"{name} is {value!r}. Choose one of: {', '.join(choices)}.")
+        return str(value).lower()
+    if kind is bool and value not in (True, False):
+        raise InputError(f"{name} is {value!r}. It must be True or False.")
+    if within and not (isinstance(value, Integral if kind is int else Real) and within[0] <= float(value) <= within[1]):
+        number = "a whole number" if kind is int else "a number"
+        raise InputError(f"{name} is {value!r}. It must be {number} from {within[0]:g} to {within[1]:g}.")
+    return kind(value)

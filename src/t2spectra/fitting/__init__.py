@@ -1,0 +1,1 @@
+"""Arrays in, a result out. Nothing here opens a file."""

@@ -1,0 +1,106 @@
+"""How far a voxel's fit can be trusted: its misfit and its flags."""
+
+import numpy as np
+
+from t2spectra.core.compiled import kernel
+from t2spectra.core.outputs import Flag
+from t2spectra.core.result import Result
+from t2spectra.physics.forward import forward_model
+
+LOWEST_SNR = 10.0  # after denoising; below it, the prior says more than the data
+MODEL_ERROR = 0.004  # of the largest echo: what the T2 grid and an assumed T1 leave, however low the noise
+MISFIT_LIMIT = 2.0
+ECHO_LIMIT = 5.0  # for one echo, in units of the noise or of the other echoes' misfit
+LEAST_DROP = 0.015  # of the largest echo; rounding to whole numbers ends a decay with a smaller one
+PEAK_FOOT = 0.3  # a peak reaches as far as it keeps this share of its height
+FITTED = ("distribution", "flip_angle_deg", "slice_selectivity")  # the outputs that predict a decay
+FULL_SCALES = (4095, 32767, 65535)
+
+
+def predicted_decays(result: Result, rows: np.ndarray | slice) -> np.ndarray:
+    """The echoes, in signal units, that the fit predicts for these rows of `result.voxels`."""
+    model = forward_model(
+        result.protocol, tuple(result.t2_ms), result.estimator["t1_ms"], result.settings.later_angle_deg
+    )
+    fitted = (result.voxels[name][rows] for name in FITTED)
+    return np.abs(model.decays(*fitted)) * result.voxels["proton_density"][rows, None]
+
+
+@kernel
+def misfit(
+    measured: np.ndarray,
+    predicted: np.ndarray,
+    density: np.ndarray,
+    noise: np.ndarray,
+    floor: float,
+    rms: np.ndarray,
+    bad: np.ndarray,
+) -> None:
+    """Turn `predicted`, for a `density` of 1, into residuals in noise units; fill in their `rms`, and which are `bad`.
+
+    Magnitudes are not expected below `floor` times the noise. Signals are scaled to a largest echo of 1.
+    """
+    count = measured.shape[1]
+    for voxel in range(len(measured)):
+        lowest, per_noise = np.float32(floor * noise[voxel]), np.float32(1) / noise[voxel]
+        total = np.float32(0)
+        for e in range(count):
+            signal = predicted[voxel, e] * density[voxel]
+            expected = signal if signal > lowest else lowest
+            residual = (measured[voxel, e] - expected) * per_noise
+            predicted[voxel, e] = residual
+            total += residual * residual
+        rms[voxel] = np.sqrt(total / count)
+        slack = (MODEL_ERROR * per_noise) ** 2
+        # A bad echo inflates a noise level taken from the same decay, so it is also held against the other echoes.
+        against_others = (total + slack * count) / (1 + count / ECHO_LIMIT**2)
+        limit = np.float32(min(ECHO_LIMIT**2 * (1 + slack), max(against_others, ECHO_LIMIT**2 * slack)))
+        outliers = 0
+        for e in range(count):
+            outliers += predicted[voxel, e] ** 2 > limit
+        bad[voxel] = (outliers > 0 and count >= 12) or total > count * MISFIT_LIMIT**2 * (1 + slack)
+
+
+@kernel
+def peak_across(distribution: np.ndarray, bins_below: int, across: np.ndarray) -> None:
+    """Whether each voxel's main peak has a foot on both sides of the cutoff."""
+    for voxel in range(len(distribution)):
+        bins = distribution[voxel]
+        height = min(bins[bins_below - 1], bins[bins_below])
+        across[voxel] = False
+        if height * len(bins) < PEAK_FOOT:  # the peak is at least the mean, so most voxels end here
+            continue
+        peak = int(np.argmax(bins))
+        for k in range(min(peak, bins_below), max(peak, bins_below)):
+            height = min(height, bins[k])
+        across[voxel] = height >= PEAK_FOOT * bins[peak]
+
+
+def cut_off(measured: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The rows that drop to zero for good, as where a scanner blanks weak echoes.
+
+    The drop passes for noise, and so hides from the misfit. `measured` has a largest echo of 1.
+    """
+    rows = np.flatnonzero((measured[:, -1] == 0) & (measured[:, -2] == 0))
+    backwards = measured[rows, ::-1]
+    zeros = (backwards != 0).argmax(1)
+    last = backwards[np.arange(len(rows)), zeros]
+    # The more zeros, the less chance explains them, and the more they have inflated the noise.
+    return rows[last > np.maximum(4 * noise[rows] / zeros, LEAST_DROP)]
+
+
+def clipped(decays: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """The rows that reach the scan's highest value, if chance cannot explain how often it occurs."""
+    top = np.max(peaks, initial=0, where=np.isfinite(peaks))
+    rows = np.flatnonzero(peaks == top)
+    reaching = decays[rows]
+    copies = (reaching == reaching[:1]).all()
+    whole_numbers = top == np.round(top) and top < 2**16
+    just_below = np.count_nonzero(peaks == top - 1) if whole_numbers else 0
+    piled_up = len(rows) >= 8 + 2 * just_below and not copies
+    flat_topped = ((reaching == top).sum(1) >= 3).any()
+    return rows if top > 0 and (top in FULL_SCALES or piled_up or flat_topped) else rows[:0]
+
+
+def as_flags(reasons: dict[Flag, np.ndarray]) -> np.ndarray:
+    return np.bitwise_or.reduce([where.view(np.uint8) * np.uint8(flag.value) for flag, where in reasons.items()])

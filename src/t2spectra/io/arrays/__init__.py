@@ -1,0 +1,1 @@
+"""Decays without geometry: MATLAB and NumPy files, and tables."""

@@ -1,0 +1,64 @@
+"""Writes NIfTI files: the outputs of a fit, straight from its fitted voxels, or whole arrays."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from t2spectra.core.outputs import OUTPUTS
+from t2spectra.core.parallel import chunks
+from t2spectra.core.result import Result
+from t2spectra.io.nifti.compression import Block, write_gzip
+from t2spectra.io.nifti.geometry import Geometry, spatial_shape
+
+_BLOCK_VOXELS = 2**19
+
+
+class MapWriter:
+    """Writes any of one result's outputs on the input's exact grid. No full array is ever built."""
+
+    def __init__(self, result: Result, threads: int | None = None) -> None:
+        self._result = result
+        self._threads = threads or result.settings.threads
+        self._shape = spatial_shape(result.mask.shape)
+        mirrored = isinstance(result.layout, Geometry) and np.array_equal(result.layout.affine_mm, result.affine)
+        self._geometry = result.layout if mirrored else Geometry.of_affine(result.affine)
+        positions = file_positions(result.mask)
+        runs = chunks(result.mask.size, _BLOCK_VOXELS)
+        run_of_row = (positions // _BLOCK_VOXELS).astype(np.uint16)
+        # Rows stay in their own order within a run, so that memory is read forwards.
+        rows = np.split(np.argsort(run_of_row, kind="stable"), np.bincount(run_of_row, minlength=len(runs)).cumsum())
+        # For each run of the file's voxels: its length, which of them were fitted, and their rows in the result.
+        self._runs = [
+            (run.stop - run.start, positions[own] - run.start, own) for run, own in zip(runs, rows, strict=False)
+        ]
+
+    def write(self, path: Path, name: str, scale: float = 1.0) -> None:
+        """Write `scale` times an output to a `.nii.gz` file."""
+        values = self._result.voxels[name]
+        dtype = np.dtype(np.float32) if values.dtype.kind == "f" else values.dtype
+        blocks: list[Block] = [
+            partial(self._geometry.header, self._shape + values.shape[1:], dtype, OUTPUTS[name].title)
+        ]
+        for column in np.atleast_2d(values.T):
+            blocks += [partial(_block, column, dtype, scale, *run) for run in self._runs]
+        write_gzip(path, blocks, self._threads)
+
+
+def write_image(path: Path, image: np.ndarray, geometry: Geometry) -> None:
+    """Write a whole array to a `.nii.gz` file."""
+    header: Block = partial(geometry.header, image.shape, image.dtype)
+    write_gzip(path, [header, *(partial(np.ravel, part, "F") for part in np.moveaxis(image, -1, 0))])
+
+
+def file_positions(mask: np.ndarray) -> np.ndarray:
+    """For each voxel of `array[mask]`, its place in a NIfTI volume, whose first axis runs fastest."""
+    return np.ravel_multi_index(np.nonzero(mask), mask.shape, order="F")
+
+
+def _block(
+    column: np.ndarray, dtype: np.dtype, scale: float, length: int, fitted: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    block = np.full(length, np.nan if dtype.kind == "f" else 0, dtype)
+    block[fitted] = column[rows] if scale == 1 else column[rows] * scale
+    return block

@@ -1,0 +1,1 @@
+"""What t2spectra stores: the folder of a fit, and simulated sets."""

@@ -1,0 +1,148 @@
+"""Simulated sets with their truth, and the folder that holds one."""
+
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from t2spectra.core.errors import InputError
+from t2spectra.core.spectrum import bins_up_to
+from t2spectra.io.files import read_json, reading, write_json
+from t2spectra.io.limits import check_size
+from t2spectra.io.nifti.geometry import Geometry
+from t2spectra.io.nifti.volumes import EchoStack, VolumeFile
+from t2spectra.io.nifti.writer import write_image
+from t2spectra.io.staging import check_writable, staged
+from t2spectra.simulation.pools import Pools
+from t2spectra.simulation.protocols import ProtocolRange
+from t2spectra.simulation.schema import Count, Positive, Range, Table, checked
+from t2spectra.simulation.tissues import Prior
+
+FORMAT_VERSION = 1
+RECORD, TRUTH, DECAYS, ECHOES, SIDECAR = "set.json", "truth.npz", "decays.npz", "echoes.nii.gz", "echoes.json"
+MASK, LABELS, TRUE_MWF = "mask.nii.gz", "labels.nii.gz", "true_mwf.nii.gz"
+_FILES = {False: (RECORD, TRUTH, DECAYS), True: (RECORD, TRUTH, ECHOES, SIDECAR, MASK, LABELS, TRUE_MWF)}  # by "image"
+
+
+class Design(Table, frozen=True, kw_only=True):
+    """What a set is drawn from, and how it is scored."""
+
+    tissue: Prior
+    protocol: ProtocolRange
+    t2_ms: Range
+    bins: Count
+    myelin_cutoff_ms: Positive
+    snr_levels: list[Positive]  # each decay is there at every one; with none, its SNR is uniform in `protocol.snr`
+    seed: Annotated[int, msgspec.Meta(ge=0)]
+
+    @property
+    def grid_ms(self) -> np.ndarray:
+        return np.geomspace(*self.t2_ms, self.bins)
+
+    def mwf(self, distribution: np.ndarray, t2_ms: np.ndarray) -> np.ndarray:
+        """The paper's equation 12."""
+        return np.asarray(distribution[:, : bins_up_to(t2_ms, self.myelin_cutoff_ms)].sum(1))
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedSet:
+    """Independent decays, or a 4-D image. The truth has a row for each decay, or each voxel of `signal[mask]`."""
+
+    design: Design
+    signal: np.ndarray
+    echo_times_ms: np.ndarray  # a row for each protocol
+    protocol_of: np.ndarray
+    pools: Pools
+    flip_angle_deg: np.ndarray
+    snr: np.ndarray
+    labels: np.ndarray | None = None  # of an image: its tissues, and 0 outside the mask
+    geometry: Geometry = field(default_factory=lambda: Geometry.of_affine(np.eye(4)))
+
+
+def check_set_folder(folder: Path, overwrite: bool, image: bool) -> tuple[str, ...]:
+    """Refuse a folder that cannot take a set of this kind. Gives the files of an earlier set in it."""
+    check_writable(folder)
+    earlier: tuple[str, ...] = ()
+    if (folder / RECORD).exists():
+        if not overwrite:
+            raise InputError(f"{folder} already holds a simulated set. Choose another folder, or use --overwrite.")
+        earlier = _FILES[_read_record(folder)[1]]
+    if foreign := [name for name in _FILES[image] if name not in earlier and (folder / name).exists()]:
+        raise InputError(f"{folder / foreign[0]} exists, and is no part of a simulated set. Choose another folder.")
+    return earlier
+
+
+def write_set(simulated: SimulatedSet, folder: Path, overwrite: bool = False) -> Path:
+    """Write the folder whole or not at all. Gives the file of echoes, which `fit` reads."""
+    earlier = check_set_folder(folder, overwrite, simulated.labels is not None)
+    design, pools, labels, times = simulated.design, simulated.pools, simulated.labels, simulated.echo_times_ms
+    distribution = pools.distribution(design.grid_ms)
+    mwf = design.mwf(distribution, design.grid_ms)
+    truth: dict[str, Any] = {"distribution": distribution, "t2_ms": design.grid_ms, "mwf": mwf}
+    truth |= {f"pool_{name}": values for name, values in vars(pools).items()}
+    truth |= {name: getattr(simulated, name) for name in ("flip_angle_deg", "snr", "echo_times_ms", "protocol_of")}
+    with staged(folder, RECORD, earlier or None) as staging:
+        np.savez(staging / TRUTH, **truth)
+        if labels is None:
+            own_times = times[0] if len(times) == 1 else times[simulated.protocol_of]
+            np.savez(staging / DECAYS, signal=simulated.signal, echo_times_ms=own_times)
+        else:
+            true_mwf = np.full(labels.shape, np.nan, np.float32)
+            true_mwf[labels > 0] = mwf
+            images = {ECHOES: simulated.signal, MASK: (labels > 0).astype(np.uint8), LABELS: labels, TRUE_MWF: true_mwf}
+            for name, image in images.items():
+                write_image(staging / name, image, simulated.geometry)
+            write_json(staging / SIDECAR, {"EchoTime": (times[0] / 1000).tolist(), "MRAcquisitionType": "3D"})
+        record = {"format_version": FORMAT_VERSION, "image": labels is not None, "design": design}
+        write_json(staging / RECORD, msgspec.to_builtins(record))
+    return folder / (DECAYS if labels is None else ECHOES)
+
+
+def read_set(folder: Path) -> SimulatedSet:
+    design, is_image = _read_record(folder)
+
+    def truth(name: str) -> np.ndarray:
+        return _read_array(folder / TRUTH, name)
+
+    image: dict[str, Any] = {}
+    if is_image:
+        file = VolumeFile(folder / ECHOES)
+        signal = np.asarray(EchoStack([(file, echo) for echo in range(file.count)]))
+        image = {"labels": VolumeFile(folder / LABELS).read(0).astype(np.uint8), "geometry": file.geometry}
+    else:
+        signal = _read_array(folder / DECAYS, "signal")
+    pools = Pools(truth("pool_fraction"), truth("pool_t2_ms"), truth("pool_width_ms"))
+    rows = np.count_nonzero(image["labels"]) if is_image else len(signal)
+    if rows != len(pools):
+        raise InputError(f"{folder} holds {rows:,} decays, and the truth of {len(pools):,}. Simulate it again.")
+    return SimulatedSet(
+        design,
+        signal,
+        truth("echo_times_ms"),
+        truth("protocol_of"),
+        pools,
+        truth("flip_angle_deg"),
+        truth("snr"),
+        **image,
+    )
+
+
+def _read_record(folder: Path) -> tuple[Design, bool]:
+    """The design, and whether the set is an image."""
+    if not (folder / RECORD).is_file():
+        raise InputError(f"{folder} holds no {RECORD}. Give a folder that `t2spectra simulate` wrote.")
+    with reading(folder / RECORD, "the record of a simulated set"):
+        record = read_json(folder / RECORD)
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{folder} has set format {record['format_version']}, which is newer. Upgrade t2spectra.")
+        return checked(record["design"], Design, folder / RECORD), bool(record["image"])
+
+
+def _read_array(path: Path, name: str) -> np.ndarray:
+    with reading(path, "a simulated set's arrays"), zipfile.ZipFile(path) as archive:
+        check_size((archive.getinfo(f"{name}.npy").file_size // 4,), path)
+        with archive.open(f"{name}.npy") as stream:
+            return np.asarray(np.lib.format.read_array(stream, allow_pickle=False))

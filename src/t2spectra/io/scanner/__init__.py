@@ -1,0 +1,1 @@
+"""What scanners export: DICOM and PAR/REC."""

@@ -1,0 +1,125 @@
+"""One run of the experiments: its sizes, its models, and the folder from which it resumes."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import msgspec
+import numpy as np
+from msgspec import structs
+
+from t2spectra.core.errors import InputError, require_extra
+from t2spectra.core.parallel import Progress, no_progress
+from t2spectra.estimators.card import Architecture, Recipe, load_recipe
+from t2spectra.estimators.models import load_model, shipped_models
+from t2spectra.io.files import read_json, reading, write_json
+from t2spectra.io.staging import check_writable, replacing
+from t2spectra.workflows.candidates import Candidate
+from t2spectra.workflows.evaluate import Errors
+
+FORMAT_VERSION = 1
+RECORD = "reproduce.json"
+SHIPPED_RECIPE = "p2t2-fc"  # the other shipped models differ from it in architecture and spacing alone
+VARYING_MS = (5.0, 15.0)
+
+
+@dataclass(frozen=True)
+class Plan:
+    decays: int  # at each SNR
+    phantoms: int
+    steps: int | None  # of training, for models that are not shipped; None is as many as those had
+
+
+FULL = Plan(decays=140_000, phantoms=50, steps=None)
+QUICK = Plan(decays=5_000, phantoms=3, steps=200)
+
+
+@dataclass
+class Study:
+    folder: Path
+    plan: Plan = FULL
+    seed: int = 0
+    retrain: Recipe | None = None  # whose data and schedule replace those of the shipped models
+    device: str = "cpu"  # for training
+    threads: int | None = None
+    progress: Progress = no_progress
+    used: dict[str, Candidate] = field(default_factory=dict)  # of the shipped models
+
+    def claim_folder(self) -> None:
+        check_writable(self.folder)
+        record = self.folder / RECORD
+        if record.exists():
+            with reading(record, "the record of a run"):
+                if (found := read_json(record)["format_version"]) > FORMAT_VERSION:
+                    raise InputError(f"{record} has format {found}, which is newer. Upgrade t2spectra.")
+        elif self.folder.exists() and any(not path.name.startswith(".") for path in self.folder.iterdir()):
+            raise InputError(f"{self.folder} holds other files than an earlier run's. Choose a new or empty folder.")
+        else:
+            with replacing(record) as partial:
+                write_json(partial, {"format_version": FORMAT_VERSION})
+
+    def references(self, *others: str) -> list[Candidate]:
+        """The default network and NNLS."""
+        candidates = [Candidate.named(name, threads=self.threads) for name in ("default", "nnls", *others)]
+        self.used["default"] = candidates[0]
+        return candidates
+
+    def p2t2(self, architecture: Architecture, spacing_ms: tuple[float, float] = VARYING_MS) -> Candidate:
+        return self._network(architecture, architecture, spacing_ms, as_shipped=spacing_ms == VARYING_MS)
+
+    def variable_miml(self, spacing_ms: tuple[float, float] = VARYING_MS) -> Candidate:
+        return self._network("miml-variable", "miml", spacing_ms, as_shipped=spacing_ms == VARYING_MS)
+
+    def fixed_miml(self, spacing_ms: float, as_shipped: bool = True) -> Candidate:
+        """Without `as_shipped`, it is trained just as long as the other models that are made for this run."""
+        return self._network(f"miml-{spacing_ms:.4g}ms", "miml", (spacing_ms, spacing_ms), as_shipped)
+
+    def errors(self, about: Any, candidate: Candidate, measure: Callable[[], Errors]) -> Errors:
+        """What `measure` gives, kept for as long as the test that `about` describes and the candidate stay the same."""
+        path = self.folder / "errors" / f"{_digest(about, candidate.identity)}.npz"
+        if not path.exists():
+            errors: dict[str, Any] = measure()
+            with replacing(path) as partial:
+                np.savez(partial, **errors)
+        try:
+            with path.open("rb") as stream, np.load(stream) as stored:
+                return dict(stored)
+        except (BadZipFile, ValueError, EOFError) as error:
+            raise InputError(f"{path} is damaged ({error}). Delete it, and run the same command again.") from error
+
+    def _network(
+        self, name: str, architecture: Architecture, spacing_ms: tuple[float, float], as_shipped: bool
+    ) -> Candidate:
+        shipped = name in shipped_models() and not self.retrain and (as_shipped or not self.plan.steps)
+        if shipped and load_model(name).card.recipe.protocol.spacing_ms == spacing_ms:
+            self.used[name] = Candidate.named(name, extrapolate=True, threads=self.threads)
+            return self.used[name]
+        paper = load_recipe(SHIPPED_RECIPE)
+        base = self.retrain or paper
+        recipe = structs.replace(
+            paper,
+            name=name,
+            description="Trained by `t2spectra reproduce`.",
+            protocol=structs.replace(paper.protocol, spacing_ms=spacing_ms),
+            network=structs.replace(base.network, architecture=architecture),
+            data=structs.replace(base.data, denoised_share=0.0),
+            schedule=structs.replace(base.schedule, steps=self.plan.steps or base.schedule.steps),
+        )
+        path = self.folder / "models" / f"{name}-{_digest(recipe)}.onnx"
+        if not path.exists():
+            require_extra("train", "torch", "onnxscript", "safetensors")
+            from t2spectra.training.loop import train
+
+            def progress(_: str, done: int, total: int) -> None:
+                self.progress(f"Training {name}", done, total)
+
+            train(recipe, path, device=self.device, threads=self.threads, progress=progress)
+        return replace(Candidate.named(path, extrapolate=True, threads=self.threads), name=name)
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode([FORMAT_VERSION, version("t2spectra"), parts])).hexdigest()[:16]
