@@ -1,23 +1,18 @@
 """The spatial step: local PCA at several scales, which pools signal as widely as the tissue is uniform."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 
 from t2spectra.core.parallel import Progress, chunks, no_progress
 from t2spectra.core.protocol import Protocol
-from t2spectra.physics.dictionary import dictionary
-from t2spectra.physics.magnitude import is_signed, without_floor
+from t2spectra.physics.magnitude import without_floor
 from t2spectra.spatial.bilateral import smooth_alike
 from t2spectra.spatial.lattice import Lattice
 from t2spectra.spatial.local_pca import COMPONENTS, local_pca, noise_left, patch_radius
-from t2spectra.spatial.noise import estimate_noise, excess_along_signal
+from t2spectra.spatial.survey import LEAST_VOXELS, Survey, survey_noise
 
 COARSER_SCALES = 3
-LEAST_VOXELS = 30
-ROUNDING_NOISE = 2e-5  # of a typical decay's norm: about what single precision can resolve
-RARE_TISSUE_SHARE = 0.003
 
 
 @dataclass(frozen=True)
@@ -60,51 +55,39 @@ def denoise(
     coils: int | None = None,
     threads: int | None = None,
     progress: Progress = no_progress,
+    air: np.ndarray | None = None,
 ) -> Denoised | None:
-    """Denoise the rows `image[mask]`; None if they have no neighbours to learn from. Broken voxels touch no other."""
+    """`survey_noise`, then `denoise_surveyed`."""
+    survey = survey_noise(decays, mask, voxel_size_mm, protocol, coils, threads, air)
+    return denoise_surveyed(decays, survey, threads, progress) if survey else None
+
+
+def denoise_surveyed(
+    decays: np.ndarray, survey: Survey, threads: int | None = None, progress: Progress = no_progress
+) -> Denoised | None:
+    """Denoise the surveyed rows; None if their neighbours tell nothing of them. Broken voxels touch no other."""
     progress("Denoising", 0, 2)
-    with np.errstate(over="ignore", invalid="ignore"):
-        norms = np.sqrt(np.einsum("ve,ve->v", decays, decays, dtype=float))
-    usable = np.isfinite(norms) & (norms > 0)
-    if np.count_nonzero(usable) < LEAST_VOXELS:
-        return None
-    typical = np.percentile(norms[usable], 90)
-    usable &= norms < 1e4 * typical
-    lattice = Lattice.of(mask, usable, voxel_size_mm)
-
-    every = slice(None, None, len(decays) // 30_000 + 1)
-    sample = decays[every][usable[every]] / np.maximum(norms[every][usable[every]], typical)[:, None]
-    directions = _principal_directions(sample, protocol)
-    if coils is None and is_signed(sample):
-        coils = 0
-    quiet = directions[:, min(COMPONENTS, protocol.echoes - max(protocol.echoes // 4, 1)) :]
-    noise = estimate_noise(decays, lattice, quiet.astype(np.float32, order="C"), float(typical), coils, threads)
-    if noise is None:
-        return None
-    progress("Denoising", 1, 2)
-
-    basis = np.zeros((COMPONENTS, protocol.echoes), np.float32)
-    basis[: protocol.echoes] = directions.T[:COMPONENTS]
+    lattice, unit, echoes = survey.lattice, np.float32(survey.typical), decays.shape[1]
+    usable = lattice.count > 0
+    level = np.where(usable, survey.noise / unit, 1)
+    basis = np.zeros((COMPONENTS, echoes), np.float32)
+    basis[:echoes] = survey.directions.T[:COMPONENTS]
     values = np.empty((len(decays), COMPONENTS), np.float32)
     for rows in chunks(len(decays), 2**15):
-        values[rows] = np.where(usable[rows, None], decays[rows], 0) @ basis.T / np.float32(typical)
-    # The quiet directions were picked for being weak in these very voxels, which tells in a small mask.
-    level = np.maximum(noise.level * np.float32(1 + protocol.echoes / 2 / len(sample)), np.float32(ROUNDING_NOISE))
-    excess = excess_along_signal(decays, lattice, directions, COMPONENTS, level * typical)
-    level *= excess
+        values[rows] = np.where(usable[rows, None], decays[rows], 0) @ basis.T / unit
     if _unrelated(values, level, lattice):
         return None
-    pyramid = _Pyramid(noise.correlation, min(COMPONENTS, protocol.echoes), threads)
+    pyramid = _Pyramid(survey.correlation, min(COMPONENTS, echoes), threads)
     cleaned = pyramid.clean(values, level**2, lattice, np.ones(3, int), COARSER_SCALES)
+    progress("Denoising", 1, 2)
     coefficients = smooth_alike(cleaned, level, lattice, threads)
     coefficients[~usable] = 0
-    progress("Denoising", 2, 2)
-    unit, kept = np.float32(typical), cleaned[:, -1].copy()
-    independent = np.prod((2 * patch_radius(lattice) + 1) / (1 + 2 * noise.correlation * lattice.near))
-    left = noise_left(kept, float(independent))
     coefficients *= unit
-    level[~usable] = kept[~usable] = left[~usable] = np.nan
-    return Denoised(decays, coefficients, basis, level * unit, 1 / excess, kept, left, noise.coils)
+    kept = np.where(usable, cleaned[:, -1], np.nan)
+    independent = np.prod((2 * patch_radius(lattice) + 1) / (1 + 2 * survey.correlation * lattice.near))
+    left = noise_left(kept, float(independent))
+    progress("Denoising", 2, 2)
+    return Denoised(decays, coefficients, basis, survey.noise, survey.thermal_share, kept, left, survey.coils)
 
 
 def _unrelated(values: np.ndarray, noise: np.ndarray, lattice: Lattice) -> bool:
@@ -120,20 +103,6 @@ def _unrelated(values: np.ndarray, noise: np.ndarray, lattice: Lattice) -> bool:
         if adjacent < 0.8 * distant or distant < 8 * COMPONENTS * np.median(noise[rows]) ** 2:
             return False
     return True
-
-
-def _principal_directions(sample: np.ndarray, protocol: Protocol) -> np.ndarray:
-    """Columns from strongest to weakest: the scan's own, with room kept for tissue too rare to show in them."""
-    moment = sample.T @ sample / max(len(sample), 1)
-    return np.asarray(np.linalg.eigh(moment + RARE_TISSUE_SHARE * _any_tissue_moment(protocol))[1][:, ::-1])
-
-
-@lru_cache(maxsize=4)
-def _any_tissue_moment(protocol: Protocol) -> np.ndarray:
-    t2_ms = np.geomspace(protocol.echo_times_ms[0] / 2, 10 * protocol.echo_times_ms[-1], 12)
-    trains = dictionary(protocol, t2_ms, [100, 130, 155, 180]).reshape(-1, protocol.echoes)
-    trains /= np.linalg.norm(trains, axis=1, keepdims=True)
-    return np.asarray(trains.T @ trains / len(trains))
 
 
 @dataclass(frozen=True)

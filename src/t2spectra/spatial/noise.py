@@ -10,7 +10,7 @@ import numpy as np
 
 from t2spectra.core.compiled import kernel
 from t2spectra.core.parallel import chunks, in_threads
-from t2spectra.spatial.floor import count_coils, variance_left
+from t2spectra.spatial.floor import coils_in_air, coils_in_tissue, variance_left
 from t2spectra.spatial.lattice import Lattice
 
 BLOCK = 4  # voxels along each side of the blocks in which statistics are gathered
@@ -18,6 +18,7 @@ FAR = 4  # voxels: interpolation leaves no correlation at this distance
 SAMPLES = 2500  # behind each value of the map, which makes it good to about 2%
 OUTLIER = 4.0  # a block's variance counts for at most this many times its surroundings'
 LEAST_PAIRS = 8
+BLOCK_ECHOES = 100_000  # the most from which coils are counted, which bounds the time
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,13 @@ class Noise:
 
 
 def estimate_noise(
-    decays: np.ndarray, lattice: Lattice, quiet: np.ndarray, unit: float, coils: int | None, threads: int | None
+    decays: np.ndarray,
+    lattice: Lattice,
+    quiet: np.ndarray,
+    unit: float,
+    coils: int | None,
+    air: np.ndarray | None,
+    threads: int | None,
 ) -> Noise | None:
     """The noise in multiples of `unit`, a typical signal; None if too few voxels have neighbours.
 
@@ -66,11 +73,28 @@ def estimate_noise(
     correlation = np.array([np.median(values) if len(values) else 0 for values in likeness]).clip(0, 0.9)
 
     means = lattice.block_means(decays, parent, blocks) / np.float32(unit)
+    if coils is None and air is not None:
+        some = np.flatnonzero(blocks.count)[:: len(means) // 1000 + 1]
+        coils = coils_in_air(air / np.float32(unit), means[some], variance[some], quiet)
     if coils is None:
-        coils = count_coils(means, variance, blocks, parent, lattice, residual, quiet)
+        chosen, scatter = _scatter_by_echo(residual, quiet, lattice, blocks, parent)
+        enough = len(chosen) >= 20 and quiet.shape[1] >= 6
+        coils = coils_in_tissue(means[chosen], variance[chosen], scatter, quiet) if enough else 1
     shortfall = variance_left(means, variance, quiet, coils)
     level = np.sqrt(smooth.ratio(energy, pairs * shortfall, at=lattice))
     return Noise(level.astype(np.float32), correlation, coils)
+
+
+def _scatter_by_echo(
+    residual: np.ndarray, quiet: np.ndarray, lattice: Lattice, blocks: Lattice, parent: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A sample of well-filled blocks, and in each the residual's sum of squares about its mean, for each echo."""
+    chosen = np.flatnonzero(blocks.count >= BLOCK**2 / 2)
+    chosen = chosen[:: len(chosen) * len(quiet) // BLOCK_ECHOES + 1]
+    rows = np.flatnonzero(np.isin(parent, chosen) & (lattice.count > 0))
+    block, by_echo = np.searchsorted(chosen, parent[rows]), quiet @ residual[rows].T
+    first, second = (np.transpose([np.bincount(block, echo) for echo in part]) for part in (by_echo, by_echo**2))
+    return chosen, (second - first**2 / blocks.count[chosen, None]).clip(1e-30)
 
 
 def excess_along_signal(
