@@ -58,3 +58,20 @@ def test_what_a_spreadsheet_writes_comes_back(tmp_path_factory, names, separator
     with path.open("w", encoding="utf-8", newline="") as stream:
         csv.writer(stream, delimiter=separator).writerows([("index", "name"), *names.items()])
     assert read_label_names(path) == names
+
+
+@pytest.mark.parametrize(("kind", "first"), [("Label", 0), ("Probabilistic", 1), ("Probabalistic", 1)])
+def test_fsl_counts_the_regions_of_a_probabilistic_atlas_from_the_value_one(tmp_path, kind, first):
+    (tmp_path / "atlas.XML").write_text(
+        f'<?xml version="1.0" encoding="ISO-8859-1"?><atlas><header><type>{kind}</type></header><data>'
+        '<label index="0" x="1" y="2" z="3">Genu &amp;\n body</label><label index="4">Área 4</label></data></atlas>',
+        "latin-1",
+    )
+    assert read_label_names(tmp_path / "atlas.XML") == {first: "Genu & body", first + 4: "Área 4"}
+
+
+@pytest.mark.parametrize("text", ["<atlas><data>", '<atlas><data><label index="1">Genu</label></data></atlas>'])
+def test_xml_that_does_not_say_how_it_counts_is_refused(tmp_path, text):
+    (tmp_path / "atlas.xml").write_text(text)
+    with pytest.raises(InputError, match=r"atlas\.xml"):
+        read_label_names(tmp_path / "atlas.xml")

@@ -95,3 +95,16 @@ def test_an_analyze_mask_has_no_position_to_be_resampled_from(tmp_path):
     scan = load(write_nifti(tmp_path / "scan.nii", echoes(SHAPE), nib.affines.from_matvec(np.eye(3), [-3, -2, -1])))
     nib.save(nib.AnalyzeImage(LABELS, None), tmp_path / "labels.hdr")
     np.testing.assert_array_equal(load_map(tmp_path / "labels.hdr", scan, "labels")[0], LABELS)
+
+
+def test_labels_placed_elsewhere_are_taken_voxel_for_voxel_on_request(tmp_path, monkeypatch):
+    for home in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(home, str(tmp_path))
+    write_nifti(tmp_path / "Zebedee.nii", LABELS, regridded(1, 100))
+    with pytest.raises(InputError, match="overlap"):
+        load_map("~/Zebedee.nii", SCAN, "labels")
+    labels, (note,) = load_map("~/Zebedee.nii", SCAN, "labels", voxelwise=True)
+    np.testing.assert_array_equal(labels, LABELS)
+    assert "voxel for voxel" in note and "Zebedee" not in note
+    with pytest.raises(InputError, match=r"voxel for voxel, but.*shape"):
+        load_map(write_nifti(tmp_path / "cut.nii", LABELS[1:], regridded(1, 1)), SCAN, "labels", voxelwise=True)

@@ -41,10 +41,14 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path} is damaged, cut short or not {kind} ({error}). Copy or export it again.") from error
 
 
-def read_text(path: Path) -> str:
+def check_text_file(path: Path) -> None:
     check_file(path)
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is past the limit of {MAX_TEXT_BYTES:,} bytes for text. Save it as a NumPy array.")
+
+
+def read_text(path: Path) -> str:
+    check_text_file(path)
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:

@@ -4,9 +4,10 @@ import csv
 import re
 from os import PathLike
 from pathlib import Path
+from xml.etree import ElementTree
 
 from t2spectra.core.errors import InputError
-from t2spectra.io.files import read_text
+from t2spectra.io.files import check_text_file, extension, read_text, reading
 
 _LABEL_COLUMNS = ("index", "label", "id", "idx", "no", "number", "value")
 _NAME_COLUMNS = ("name", "label name", "region", "structure", "label")
@@ -20,8 +21,10 @@ Line = tuple[int, str]
 
 
 def read_label_names(path: str | PathLike[str]) -> dict[int, str]:
-    """Read a BIDS `dseg.tsv` (or the same as CSV), a FreeSurfer colour table or ITK-SNAP label descriptions."""
-    path = Path(path)
+    """Read a BIDS `dseg.tsv` (or the same as CSV), a FreeSurfer colour table, ITK-SNAP labels or FSL's XML."""
+    path = Path(path).expanduser()
+    if extension(path) == ".xml":
+        return _fsl_names(path)
     lines = _lines(path)
     names: dict[int, str] = {}
     for number, label, name in _headed_entries(lines) or _bare_entries(lines):
@@ -35,6 +38,21 @@ def read_label_names(path: str | PathLike[str]) -> dict[int, str]:
     if not names:
         raise InputError(f"{path.name} names no label. {_EXPECTED}")
     return names
+
+
+def _fsl_names(path: Path) -> dict[int, str]:
+    """Only a Label atlas lists its image's values. The others count volumes from 0, and their summary images from 1."""
+    check_text_file(path)
+    with reading(path, "an FSL atlas description"):
+        atlas = ElementTree.parse(path)
+        kind = atlas.findtext("header/type", "").strip().lower()
+        names = {
+            int(label.attrib["index"]) + (kind != "label"): " ".join((label.text or "").split())
+            for label in atlas.iterfind("data/label")
+        }
+    if not kind or not any(names.values()):
+        raise InputError(f"{path.name} has no atlas <type> or no <label>. Give the XML file that comes with the atlas.")
+    return {value: name for value, name in names.items() if name}
 
 
 def _lines(path: Path) -> list[Line]:

@@ -21,22 +21,28 @@ _IMAGE_EXTENSIONS = (*volumes.EXTENSIONS, ".mgz", ".mgh")
 _LEAST_OVERLAP = 0.5
 
 
-def load_map(path: str | Path, scan: Scan, kind: Kind) -> tuple[np.ndarray, tuple[str, ...]]:
+def load_map(
+    path: str | Path, scan: Scan, kind: Kind, *, voxelwise: bool = False
+) -> tuple[np.ndarray, tuple[str, ...]]:
     """An array of `scan.shape`, and notes on what was done to it.
 
     A mask is boolean and labels are integers, 0 outside the file's field of view. B1 is NaN there and in holes.
+    With `voxelwise`, a file of the scan's shape is taken voxel for voxel, wherever its header places it.
     """
     if kind not in TITLES:
         raise InputError(f"The kind of map is {kind!r}. Choose one of: {', '.join(TITLES)}.")
-    path = Path(path)
+    path = Path(path).expanduser()
     title = f"The {TITLES[kind]} {path}"
     values, geometry = _read(path, scan, kind, title)
     values = _interpreted(values, kind, title)
     note = None
-    if geometry is None or not geometry.is_stated or not _is_placed(scan):
+    if geometry is None or not geometry.is_stated or not is_placed(scan):
         values = on_grid(values, scan.shape, title)
     elif _on_same_affine(geometry, scan):
         values = on_grid(values, scan.shape, f"{title} has the scan's affine but")
+    elif voxelwise:
+        values = on_grid(values, scan.shape, f"{title} is to be taken voxel for voxel, but")
+        note = "was matched to the scan voxel for voxel, as asked, although its header places it elsewhere"
     elif is_placeholder(geometry.affine) and values.shape == spatial_shape(scan.shape):
         values, note = values.reshape(scan.shape), "states no position, and was matched to the scan voxel for voxel"
     else:
@@ -78,7 +84,8 @@ def _interpreted(values: np.ndarray, kind: Kind, title: str) -> np.ndarray:
     return whole.astype(np.int32 if float(np.abs(whole).max()) < 2**31 else np.int64)
 
 
-def _is_placed(scan: Scan) -> bool:
+def is_placed(scan: Scan) -> bool:
+    """Whether the scan has a position: arrays, tables and plain Analyze files have none."""
     return scan.layout.is_stated if isinstance(scan.layout, Geometry) else not is_placeholder(scan.affine)
 
 
