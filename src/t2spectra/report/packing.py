@@ -1,12 +1,14 @@
 """Arrays made small enough for a page. `templates/packing.js` reads them."""
 
 import base64
+import json
 import zlib
 from typing import Any
 
 import numpy as np
 
 _LIMIT = 2**27  # steps; leaves room in 32 bits for second differences
+_STEPS = {"fraction": 1e-6, "ms": 1e-3, "voxels": 1}
 
 Packed = dict[str, Any]
 
@@ -40,8 +42,19 @@ def pack_curves(curves: np.ndarray, levels: int, differences: int) -> Packed:
     return {"peaks": pack(peak, 1e-3, log=True), "shapes": pack(curves / peak, 1 / levels, differences)}
 
 
+def pack_measure(values: np.ndarray, unit: str) -> Packed:
+    """A study's figures, in steps far finer than the page shows."""
+    return pack(values, _STEPS[unit])
+
+
+def pack_texts(texts: list[str]) -> Packed:
+    return pack(np.frombuffer(json.dumps(texts).encode(), np.uint8), 1, 0)
+
+
 def packed_size(content: Any) -> int:
-    """The characters that the packed arrays within some dictionaries take on a page."""
+    """The characters that the packed arrays within some dictionaries and lists take on a page."""
+    if isinstance(content, list):
+        return sum(map(packed_size, content))
     if not isinstance(content, dict):
         return 0
     return len(content["data"]) if "data" in content else sum(map(packed_size, content.values()))

@@ -1,33 +1,56 @@
 """`report.html`: one file, which works offline and is drawn by the browser."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from os import PathLike
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from t2spectra.core.outputs import OUTPUTS
 from t2spectra.core.result import Result
 from t2spectra.fitting.regions import Regions, scalar_maps
+from t2spectra.io.nifti.geometry import is_placeholder
 from t2spectra.report import verdict
 from t2spectra.report.methods import describe_echoes, methods
 from t2spectra.report.packing import pack_curves, packed_size
-from t2spectra.report.rendering import listed, write_page
-from t2spectra.report.styles import sample
+from t2spectra.report.rendering import listed, setting_text, write_page
+from t2spectra.report.styles import measures, sample, short_title
 from t2spectra.report.viewer import curves, viewer_data
 
 ROOM = 9_000_000  # characters for arrays, which keeps the page within 10 MB
 MAX_REGIONS = 1200  # the largest common atlases have a thousand
 _SPECTRA_A_REGION = 40
 _REGION_SPECTRA = 8000  # in all
-_REGION_COLUMNS = ("voxels", "mwf_mean", "mwf_sd", "mwf_median", "mwf_of_mean_decay", "geometric_mean_t2_ms_median")
+_REGION_COLUMNS = {  # the leading map fills the gaps
+    "{}_mean": "{}, mean",
+    "{}_region_low": "90% from",
+    "{}_region_high": "to",
+    "{}_sd": "SD",
+    "{}_median": "Median",
+    "{}_of_mean_decay": "{} of mean decay",
+    "geometric_mean_t2_ms_median": "Mean T2, median (ms)",
+}
 
 
-def write_report(result: Result, path: str | PathLike[str], regions: Regions | None = None) -> None:
+def write_report(
+    result: Result,
+    path: str | PathLike[str],
+    regions: Regions | None = None,
+    *,
+    outlines: Mapping[str, ArrayLike] | None = None,
+    study: str | None = None,
+) -> None:
+    """`outlines` gives titles to boolean or label arrays of the maps' shape, whose borders are drawn on the slices.
+
+    `study` is the path of the study's page from this page's folder, with forward slashes.
+    """
     checks = verdict.checks(result)
     paragraph, references = methods(result, regions)
     region_data = _region_data(result, regions) if regions else None
-    data = viewer_data(result, regions, ROOM - packed_size(region_data)) | {
+    members = regions.members[:MAX_REGIONS] if regions else ()
+    data = viewer_data(result, members, outlines or {}, ROOM - packed_size(region_data)) | {
         "regions": region_data,
         "t2_ms": listed(result.t2_ms),
         "echo_times_ms": listed(result.echo_times_ms),
@@ -41,6 +64,7 @@ def write_report(result: Result, path: str | PathLike[str], regions: Regions | N
         "report.html",
         path,
         title=_title(result.sources),
+        study=study,
         facts=_facts(result),
         checks=checks,
         grade=verdict.overall(checks),
@@ -65,9 +89,10 @@ def _facts(result: Result) -> list[str]:
     times = " \N{MULTIPLICATION SIGN} "
     known, shape = result.acquisition, result.mask.shape
     sizes = np.linalg.norm(result.affine[:3, : len(shape)], axis=0)
+    size = "unknown size" if is_placeholder(result.affine) else f"{times.join(f'{s:.3g}' for s in sizes)} mm"
     facts = [
         describe_echoes(result),
-        len(shape) > 1 and f"{times.join(map(str, shape))} voxels of {times.join(f'{s:.3g}' for s in sizes)} mm",
+        len(shape) > 1 and f"{times.join(map(str, shape))} voxels of {size}",
         known.vendor,
         known.field_strength_t and f"{known.field_strength_t:.3g} T",
         known.dimensions,
@@ -103,26 +128,27 @@ def _settings(result: Result) -> list[tuple[str, str, str]]:
     """The name, value and meaning of each setting that applies to the method."""
     settings, values = result.settings, result.settings.recorded()
     return [
-        (setting.name, _setting_text(values[setting.name]), setting.metadata["meaning"])
+        (setting.name, setting_text(values[setting.name]), setting.metadata["meaning"])
         for setting in fields(settings)
         if setting.metadata["only"] in (None, settings.method)
     ]
-
-
-def _setting_text(value: Any) -> str:
-    if value is None or isinstance(value, bool):
-        return {None: "not given", True: "on", False: "off"}[value]
-    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _region_data(result: Result, regions: Regions) -> dict[str, Any]:
     count = min(len(regions), MAX_REGIONS)
     table = regions.table()[:count]
     examples = [sample(rows, min(_SPECTRA_A_REGION, _REGION_SPECTRA // count)) for rows in regions.members[:count]]
+    main = measures(result.voxels)[0]
+    titles = {name.format(main): title.format(short_title(main)) for name, title in _REGION_COLUMNS.items()}
     data: dict[str, Any] = {
         "labels": [str(row["label"]) for row in table],
         "names": regions.names[:count],
-        "columns": {name: listed(np.array([row.get(name, np.nan) for row in table])) for name in _REGION_COLUMNS},
+        "voxels": [row["voxels"] for row in table],
+        "columns": {
+            title: listed(np.array([row[name] for row in table], float))
+            for name, title in titles.items()
+            if name in table[0]
+        },
         "example_starts": np.cumsum([0, *map(len, examples)]).tolist(),
         "curves": {},
     }

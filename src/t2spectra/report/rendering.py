@@ -6,6 +6,7 @@ from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 import numpy as np
@@ -28,9 +29,20 @@ def number(value: Any, digits: int = 3) -> str:
     return f"{value:.{digits}f}" if abs(value) < 1 else f"{value:#.{digits}g}".rstrip(".")
 
 
+def setting_text(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "not given", True: "on", False: "off"}[value]
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
 def listed(values: np.ndarray) -> list[float | None]:
     """JSON has no NaN."""
     return [float(f"{value:.7g}") if math.isfinite(value) else None for value in values]
+
+
+def _link(path: str) -> str:
+    """A relative path as an address that stays one, whatever the names in it."""
+    return f"./{quote(path)}"
 
 
 @cache
@@ -43,6 +55,6 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # in their own order, not sorted
-    environment.filters["number"] = number
+    environment.filters |= {"number": number, "link": _link}
     environment.globals["asset"] = lambda name: Markup((_TEMPLATES / name).read_text("utf-8"))
     return environment

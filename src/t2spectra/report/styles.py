@@ -1,5 +1,6 @@
-"""How each map is coloured, on the page and in plots alike."""
+"""How each map is named and coloured, on the page and in plots alike."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -11,6 +12,7 @@ from t2spectra.core.outputs import OUTPUTS
 from t2spectra.core.result import Result
 
 _SAMPLE = 20_000
+_SHORT_TITLES = {"mwf": "MWF"}
 _BY_NAME = {"flip_angle_deg": "batlow", "snr": "oslo", "misfit": "acton"}
 _BY_UNIT = {"fraction": "lajolla", "ms": "navia", "signal units": "grayC"}  # Navia is the consensus for T2
 
@@ -23,11 +25,25 @@ class Style:
     log: bool = False
 
 
+def measures(names: Container[str], column: str = "{}") -> list[str]:
+    """The fractions and T2s of tissue whose `column` is among `names`. The first is the one that a page leads with."""
+    found = [
+        name
+        for name, output in OUTPUTS.items()
+        if output.unit in ("fraction", "ms") and not output.axis and name == _of_interval(name)
+    ]
+    return [name for name in found if column.format(name) in names]
+
+
+def short_title(name: str) -> str:
+    return _SHORT_TITLES.get(name, OUTPUTS[name].title)
+
+
 def map_style(result: Result, name: str) -> Style:
     """A window in round numbers that holds nearly all of the map."""
     unit = OUTPUTS[name].unit
     colours = _BY_NAME.get(name) or _BY_UNIT.get(unit, "batlow")
-    values = sample(result.voxels["mwf" if name.startswith("mwf") else name])
+    values = sample(result.voxels[_of_interval(name)])
     values = values[np.isfinite(values)]
     low, high = (float(value) for value in np.percentile(values, [1, 98])) if len(values) else (1.0, 1.0)
     if unit == "ms":
@@ -51,6 +67,11 @@ def colour_table(name: str) -> np.ndarray:
     package = find_spec("cmcrameri")
     assert package and package.origin
     return np.loadtxt(Path(package.origin).parent / "cmaps" / f"{name}.txt")
+
+
+def _of_interval(name: str) -> str:
+    """The map whose interval `name` is an end of, or else `name`."""
+    return name.removesuffix("_low").removesuffix("_high")
 
 
 def _rounded(value: float, towards: np.ufunc) -> float:

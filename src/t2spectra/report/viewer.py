@@ -4,23 +4,26 @@ Pictures are the main maps, slice by slice. Probes are the voxels whose every va
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from t2spectra.core.grid import on_grid
 from t2spectra.core.outputs import FLAG_MEANINGS, OUTPUTS
 from t2spectra.core.result import Result
 from t2spectra.fitting.quality import predicted_decays
-from t2spectra.fitting.regions import Regions, scalar_maps
+from t2spectra.fitting.regions import scalar_maps
+from t2spectra.io.nifti.geometry import is_placeholder
 from t2spectra.io.results.tables import layout_of
 from t2spectra.report.orientation import view_of
-from t2spectra.report.packing import Packed, pack, pack_curves, packed_size
-from t2spectra.report.styles import Style, colour_table, map_style, sample
+from t2spectra.report.packing import Packed, pack, pack_curves, pack_texts, packed_size
+from t2spectra.report.styles import Style, colour_table, map_style, measures, sample, short_title
 
-PICTURED = (
-    "mwf",
+PICTURED = (  # after the leading map
+    "water_t2_ms",
     "geometric_mean_t2_ms",
     "ie_t2_ms",
     "free_water_fraction",
@@ -34,27 +37,32 @@ MAX_PICTURE_VOXELS = 1_000_000  # with MAX_PROBES, bounds the time taken and the
 MAX_PROBES = 80_000
 _PICTURE_LEVELS = 128  # within a map's window
 _TRIAL = 1000  # probes packed to learn what one costs
-_NAMED_DECAYS, _LONGEST_NAME = 2000, 60
+_LONGEST_NAME = 200
 _MARGIN = 3  # voxels shown around the mask
 
 
-def viewer_data(result: Result, regions: Regions | None, room: int) -> dict[str, Any]:
-    """JSON values, whose arrays take at most `room` characters. "notes" says what was left out."""
+def viewer_data(
+    result: Result, members: Sequence[np.ndarray], outlines: Mapping[str, ArrayLike], room: int
+) -> dict[str, Any]:
+    """JSON values, whose arrays take at most `room` characters. "notes" says what was left out.
+
+    `members` holds each region's rows of `result.voxels`.
+    """
     styles = {name: map_style(result, name) for name in scalar_maps(result)}
-    region_of_row = np.zeros(len(result.voxels["flags"]), np.int32)
-    for number, rows in enumerate(regions.members if regions else (), 1):
-        region_of_row[rows] = number
-    codes = {"flags": result.voxels["flags"], "region": region_of_row}
+    main = measures(styles)[0]
+    overlap_of_row, overlaps = overlaps_of(members, len(result.voxels["flags"]))
+    codes = {"flags": result.voxels["flags"], "overlap": overlap_of_row}
     data: dict[str, Any] = {
         "maps": {name: asdict(OUTPUTS[name]) | asdict(style) for name, style in styles.items()},
         "flags": {flag.value: meaning for flag, meaning in FLAG_MEANINGS.items()},
+        "main": {"name": main, "title": short_title(main)},
+        "overlaps": overlaps,
         "notes": [],
     }
     if result.mask.ndim < 2:
-        data["decay_names"] = [name[:_LONGEST_NAME] for name in layout_of(result).names[:_NAMED_DECAYS]]
         grid = _row_numbers(result).reshape(1, 1, -1)
     else:
-        grid, data["image"] = _image(result, styles, codes, int(PICTURE_SHARE * room), data["notes"])
+        grid, data["image"] = _image(result, styles, codes, outlines, int(PICTURE_SHARE * room), data["notes"])
     room -= packed_size(data.get("image"))
 
     rows = grid[grid >= 0]
@@ -81,6 +89,17 @@ def viewer_data(result: Result, regions: Regions | None, room: int) -> dict[str,
     return data | {"length": grid.size, "spacing": spacing}
 
 
+def overlaps_of(members: Sequence[np.ndarray], count: int) -> tuple[np.ndarray, list[list[int]]]:
+    """A row can lie in several regions. Gives a code for each of `count` rows, and the regions of each code."""
+    codes = np.zeros(count, np.int32)
+    overlaps: list[list[int]] = [[]]
+    for region, rows in enumerate(members):
+        met, which = np.unique(codes[rows], return_inverse=True)
+        codes[rows] = len(overlaps) + which
+        overlaps += [[*overlaps[code], region] for code in met]
+    return codes, overlaps
+
+
 def _row_numbers(result: Result) -> np.ndarray:
     """Each voxel's row in `result.voxels`, or -1."""
     numbers = np.full(result.mask.shape, -1, np.int32)
@@ -89,25 +108,36 @@ def _row_numbers(result: Result) -> np.ndarray:
 
 
 def _image(
-    result: Result, styles: dict[str, Style], codes: dict[str, np.ndarray], room: int, notes: list[str]
+    result: Result,
+    styles: dict[str, Style],
+    codes: dict[str, np.ndarray],
+    outlines: Mapping[str, ArrayLike],
+    room: int,
+    notes: list[str],
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """The row numbers of the voxels shown, as (slices, rows, columns), and their pictures."""
     view = view_of(result.mask.shape, result.affine)
     numbers, mask = view.turn(_row_numbers(result)), view.turn(result.mask)
     slices = np.flatnonzero(mask.any((1, 2)))
     down, right = (_extent(mask.any(others)) for others in ((0, 2), (0, 1)))
-    names = [name for name in PICTURED if name in styles]
+    names = [name for name in dict.fromkeys([measures(styles)[0], *PICTURED]) if name in styles]
+    outlined = {
+        title: view.turn(on_grid(labels, result.mask.shape, f"The outline {title!r}"))
+        for title, labels in outlines.items()
+    }
 
     share = min(MAX_PICTURE_VOXELS / len(codes["flags"]), 1.0)
     while True:
         count = max(int(share * len(slices)), 1)
         kept = slices[((np.arange(count) + 0.5) * len(slices) / count).astype(int)]
         stride = math.ceil((share * len(slices)) ** -0.5)  # 1, unless a single slice is too much
-        grid = numbers[kept, down.start : down.stop : stride, right.start : right.stop : stride]
+        shown = np.s_[kept, down.start : down.stop : stride, right.start : right.stop : stride]
+        grid = numbers[shown]
         rows = grid[grid >= 0]
         pictures = {name: _pack_map(result.voxels[name][rows], styles[name], _PICTURE_LEVELS) for name in names}
         pictures |= {name: pack(values[rows], 1, 0) for name, values in codes.items()}
-        packed = {"pictures": pictures, "inside": pack(grid >= 0, 1, 0)}
+        borders = [{"title": title, "borders": _pack_borders(labels[shown])} for title, labels in outlined.items()]
+        packed = {"pictures": pictures, "inside": pack(grid >= 0, 1, 0), "outlines": borders}
         if packed_size(packed) <= room:
             break
         share *= 0.95 * room / packed_size(packed)
@@ -123,7 +153,8 @@ def _image(
         "axes": view.axes,
         "dimensions": result.mask.ndim,
         "indices": [kept.tolist(), indices[1][down][::stride].tolist(), indices[2][right][::stride].tolist()],
-        "size_mm": [stride * size for size in view.size_mm[1:]],
+        "size": [stride * size for size in view.size_mm[1:]],
+        "unit": "voxels" if is_placeholder(result.affine) else "mm",
         "plane": view.plane,
         "edges": view.edges,
         "order": names,
@@ -136,6 +167,13 @@ def _extent(occupied: ArrayLike) -> slice:
     return slice(max(first - _MARGIN, 0), last + 1 + _MARGIN)
 
 
+def _pack_borders(labels: np.ndarray) -> Packed:
+    """For each cell, 1 if another label lies to its left, plus 2 if one lies above it."""
+    labels = np.nan_to_num(labels)
+    left, above = (np.diff(labels, axis=axis, prepend=labels.take([0], axis)) != 0 for axis in (2, 1))
+    return pack(left + np.uint8(2) * above, 1, 0)
+
+
 def _pack_map(values: np.ndarray, style: Style, levels: int) -> Packed:
     span = math.log(style.high / style.low) if style.log else style.high - style.low
     return pack(values, span / levels, log=style.log)
@@ -144,7 +182,10 @@ def _pack_map(values: np.ndarray, style: Style, levels: int) -> Packed:
 def _probes(result: Result, rows: np.ndarray, styles: dict[str, Style], codes: dict[str, np.ndarray]) -> Packed:
     values = {name: _pack_map(result.voxels[name][rows], style, 4000) for name, style in styles.items()}
     values |= {name: pack(column[rows], 1, 0) for name, column in codes.items()}
-    return {"values": values, "curves": curves(result, rows)}
+    probes = {"values": values, "curves": curves(result, rows)}
+    if len(names := layout_of(result).names) == result.mask.size:
+        probes["names"] = pack_texts([names[decay][:_LONGEST_NAME] for decay in np.flatnonzero(result.mask)[rows]])
+    return probes
 
 
 def curves(result: Result, rows: np.ndarray) -> Packed:

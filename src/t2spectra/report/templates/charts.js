@@ -1,6 +1,8 @@
 // Small SVG charts. They carry their own colours and font, so that a saved one looks the same.
 
 const INK = "#1d2733", FAINT = "#5b6776", RULE = "#dde2e8", BLUE = "#17629e", ORANGE = "#c8500f";
+// Okabe and Ito's hues, which stay apart with colour blindness, darkened where text needs it.
+const SERIES = [BLUE, ORANGE, "#00875f", "#b0558c", "#a67c00", "#3f9fd6", INK, "#7d7d7d"];
 
 const byId = (id) => document.getElementById(id);
 const range = (count) => Array.from({ length: count }, (_, i) => i);
@@ -9,6 +11,17 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 const mean = (values) => sum(values) / values.length;
 const largest = (values) => finite(values).reduce((a, b) => Math.max(a, b), -Infinity);
 const smallest = (values) => -largest(values.map((value) => -(value ?? NaN)));
+
+function meanAndSd(values) {
+  const known = finite(values), centre = mean(known);
+  return [centre, known.length > 1 ? Math.sqrt(sum(known.map((value) => (value - centre) ** 2)) / (known.length - 1)) : NaN];
+}
+
+// The item of the least cost, or nothing if there are no items.
+const cheapest = (items, cost) => items.reduce((best, item) => (cost(best) <= cost(item) ? best : item), items[0]);
+const tally = (count, noun) => count.toLocaleString("en") + (noun ? ` ${noun}${count === 1 ? "" : "s"}` : "");
+const shortened = (text, letters) => (text.length > letters ? `${[...text].slice(0, letters - 1).join("")}…` : text);
+const withSd = ([centre, sd], form = shown, sdForm = shown) => form(centre) + (Number.isFinite(sd) ? ` ± ${sdForm(sd)}` : "");
 
 function shown(value) {
   if (!Number.isFinite(value)) return "–";
@@ -24,6 +37,24 @@ function filled(node, attributes = {}, ...children) {
 }
 const html = (tag, ...rest) => filled(document.createElement(tag), ...rest);
 const svg = (tag, ...rest) => filled(document.createElementNS("http://www.w3.org/2000/svg", tag), ...rest);
+
+// Titles and cells are elements made by these, or anything that goes into one.
+const textCell = (...content) => html("td", { class: "text" }, ...content);
+const textTitle = (...content) => html("th", { class: "text" }, ...content);
+const asCell = (tag) => (cell) => (cell instanceof HTMLTableCellElement ? cell : html(tag, {}, cell));
+const tableRow = (title, cells) => html("tr", {}, filled(textTitle(title), { scope: "row" }), ...cells.map(asCell("td")));
+
+function fillTable(table, [first, ...titles], rows) {
+  table.replaceChildren(html("thead", {}, html("tr", {}, textTitle(first), ...titles.map(asCell("th")))), html("tbody", {}, ...rows));
+}
+
+// A row of a table from which one is chosen, by a click anywhere on it or by the keyboard.
+function choiceRow(group, title, cells, choose) {
+  const input = Object.assign(html("input", { type: "radio", name: group }), { onchange: choose });
+  const row = tableRow(html("label", {}, input, title), cells);
+  row.addEventListener("click", (event) => event.target.closest("label") || input.click());
+  return row;
+}
 
 // Where a value lies along an axis, from 0 to 1.
 function along({ low, high, log }, value) {
@@ -51,6 +82,8 @@ function tickText(value) {
 
 const drawing = (width, height, label) =>
   svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label, "font-family": "sans-serif", "font-size": 11 });
+
+const pointerIn = (root, event) => new DOMPoint(event.clientX, event.clientY).matrixTransform(root.getScreenCTM().inverse());
 
 // A pair of axes in the box [left, top, right, bottom] of a drawing. An axis with `bare` has no ticks.
 class Plot {

@@ -6,35 +6,54 @@ const measuredDecay = ({ fitted, residual }, row) => {
   return fitted(row).map((value, echo) => value + rest[echo]);
 };
 const t2Axis = { low: data.t2_ms[0], high: data.t2_ms.at(-1), log: true };
+const ITEM = data.image ? "voxel" : "decay";
 
-// `voxels` are drawn faintly behind their mean, `spectrum`. `ofMeanDecay` is the fit of their mean decay.
-function spectrumChart(spectrum, voxels = [], ofMeanDecay = null) {
-  const root = drawing(460, 225, "T2 spectrum"), top = voxels.length ? 34 : 18;
-  const peak = largest([...spectrum, ...(ofMeanDecay ?? [])]);
-  const high = 1.05 * Math.max(peak, Math.min(largest(voxels.flat()), 2 * peak), 0.01);
+// Axes for spectra of up to `peak`, over the windows. `below` is room for a key.
+function spectrumPlot(label, peak, top, below = 0) {
+  const root = drawing(460, 225 + below, label), high = 1.05 * Math.max(peak, 0.01);
   const plot = new Plot(root, [50, top, 446, 190], { ...t2Axis, title: "T2 (ms)" }, { low: 0, high, count: 4, title: "Fraction" });
-
   const edges = [t2Axis.low, ...data.cutoffs_ms, t2Axis.high].map((t2) => Math.min(Math.max(t2, t2Axis.low), t2Axis.high));
   [["myelin", "#e8a33d"], ["intra/extracellular", "#ffffff"], ["free water", "#4aa3e8"]].forEach(([name, fill], i) => {
     const [from, to] = [plot.x(edges[i]), plot.x(edges[i + 1])];
     plot.box(edges[i], edges[i + 1], 0, high, { fill, opacity: 0.13 });
     if (to - from > 5 * name.length) plot.text((from + to) / 2, top - 5, name);
   });
+  return { root, plot, high };
+}
+
+// `voxels` are drawn faintly behind their mean, `spectrum`. `ofMeanDecay` is the fit of their mean decay.
+function spectrumChart(subject, spectrum, voxels = [], ofMeanDecay = null) {
+  const peak = largest([...spectrum, ...(ofMeanDecay ?? [])]);
+  const reach = Math.max(peak, Math.min(largest(voxels.flat()), 2 * peak));
+  const { root, plot, high } = spectrumPlot(`T2 spectrum: ${subject}`, reach, voxels.length ? 34 : 18);
   for (const voxel of voxels) {
     plot.line(data.t2_ms, voxel.map((share) => Math.min(share, high)), { stroke: FAINT, "stroke-width": 0.6, opacity: 0.3 });
   }
   plot.line(data.t2_ms, spectrum);
   if (ofMeanDecay) plot.line(data.t2_ms, ofMeanDecay, { stroke: ORANGE, "stroke-width": 1.6, "stroke-dasharray": "5 3" });
   if (voxels.length) {
-    plot.legend([[`— ${voxels.length} voxels`, FAINT], ["— mean of all", BLUE], ofMeanDecay && ["- - fit of mean decay", ORANGE]]);
+    plot.legend([[`— ${tally(voxels.length, ITEM)}`, FAINT], ["— mean of all", BLUE], ofMeanDecay && ["- - fit of mean decay", ORANGE]]);
   }
   return root;
 }
 
+// Several [name, spectrum] on one pair of axes, with their key below.
+function comparisonChart(label, entries) {
+  const { root, plot } = spectrumPlot(label, largest(entries.flatMap(([, spectrum]) => spectrum)), 18, 16 * entries.length + 4);
+  entries.forEach(([name, spectrum], i) => {
+    const dashes = ["none", "6 3", "2 3"][Math.floor(i / SERIES.length) % 3], y = 234 + 16 * i;
+    const style = { stroke: SERIES[i % SERIES.length], "stroke-width": 2, "stroke-dasharray": dashes };
+    plot.line(data.t2_ms, spectrum, style);
+    plot.add("path", { d: `M50,${y}h24`, ...style });
+    plot.text(80, y + 4, shortened(name, 62), { fill: INK, "text-anchor": "start" });
+  });
+  return root;
+}
+
 // With `measured`, a strip below shows what the fit leaves, against a band of the `noise`.
-function decayChart(fitted, measured, noise) {
+function decayChart(label, fitted, measured, noise) {
   const times = data.echo_times_ms;
-  const root = drawing(460, measured ? 240 : 180, "Decay");
+  const root = drawing(460, measured ? 240 : 180, label);
   const x = { low: 0, high: 1.02 * times.at(-1), title: "Echo time (ms)" };
   const y = { low: 0, high: 1.06 * largest([...fitted, ...(measured ?? [])]), count: 4, title: "Signal" };
   const plot = new Plot(root, [50, 18, 446, 145], measured ? { ...x, bare: true, title: "" } : x, y);
@@ -57,8 +76,4 @@ function sparkline(spectrum) {
   const plot = new Plot(root, [1, 2, 149, 20], { ...t2Axis, bare: true }, { low: 0, high: largest(spectrum), bare: true });
   plot.line(data.t2_ms, spectrum, { "stroke-width": 1.3 });
   return root;
-}
-
-function download(blob, name) {
-  html("a", { href: URL.createObjectURL(blob), download: name }).click();
 }

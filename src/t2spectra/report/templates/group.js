@@ -1,47 +1,48 @@
-// A strip of dots for each figure. Pointing at one scan marks it in all of them.
+// Puts the study's page together, and draws it again when the reader picks another grouping or measure.
 
-const markers = [];
-const tableRows = [...document.querySelectorAll("#scans tbody tr")];
-// Steps of the golden ratio spread the dots evenly, and keep a scan at the same height in every strip.
-const height = (scan) => (0.5 + scan * 0.618034) % 1;
-
-function follow(scan) {
-  markers.forEach((move) => move(scan));
-  tableRows.forEach((row) => row.classList.toggle("followed", Number(row.dataset.scan) === scan));
-  byId("followed").textContent = data.scans[scan];
+// Gives a function from a measure to the regions that have it, each with its part of every array.
+async function readRegions(table, column) {
+  if (!table) return () => [];
+  const [voxels, measures] = await Promise.all([unpack(table.voxels), unpackEach(table.measures, unpackEach)]);
+  const length = voxels.length / table.names.length;
+  return (measure) =>
+    table.names
+      .map((name, i) => {
+        const arrays = Object.entries({ voxels, ...measures[measure] }).map(([key, all]) => [key, [...all.subarray(i * length, (i + 1) * length)]]);
+        const title = `${data.measures[measure]} in ${name}`;
+        return { name, title, measure: data.measures[measure], ...Object.fromEntries(arrays), ...table.judged?.[measure]?.[i] };
+      })
+      .filter((region) => region[column]?.some(Number.isFinite));
 }
 
-function stripChart({ title, values, odd, median }) {
-  const [low, high] = [smallest(values), largest(values)];
-  const margin = 0.04 * (high - low) || 0.05 * Math.abs(high) || 0.01;
-  const root = drawing(560, 70, title);
-  const plot = new Plot(root, [10, 2, 550, 52], { low: low - margin, high: high + margin }, { low: -0.2, high: 1.2, bare: true });
-  if (median !== null) plot.line([median, median], [-0.2, 1.2], { stroke: FAINT, "stroke-width": 1 });
+function sizeRange({ voxels }) {
+  const [least, most] = [smallest(voxels), largest(voxels)];
+  return least <= most ? `${least < most ? `${tally(least)} to ` : ""}${tally(most, "voxel")}` : "";
+}
 
-  const known = range(values.length).filter((scan) => values[scan] !== null);
-  const at = (scan) => [plot.x(values[scan]), plot.y(height(scan))];
-  const usual = known.filter((scan) => !odd.includes(scan));
-  plot.dots(usual.map((scan) => values[scan]), usual.map(height), { stroke: BLUE, opacity: 0.6, "stroke-width": known.length > 100 ? 4 : 7 });
-  for (const scan of odd) {
-    const [x, y] = at(scan), side = x > 280 ? -1 : 1;
-    plot.add("path", { d: `M${x - 6},${y}l6,-6l6,6l-6,6Z`, fill: ORANGE });
-    if (odd.length <= 4) plot.text(x + 10 * side, y + 4, data.scans[scan], { fill: ORANGE, "text-anchor": side > 0 ? "start" : "end" });
+const [regionsOf, changesOf] = await Promise.all([readRegions(data.regions, "values"), readRegions(data.changes, "change")]);
+
+function drawStudy() {
+  const grouping = data.groupings[byId("grouping").value] ?? EVERYONE, measure = byId("measure").value;
+  byId("figures").replaceChildren(...data.figures.map((figure) => stripChart(figure, grouping)));
+  const [regions, changes] = [regionsOf(measure), changesOf(measure)];
+  byId("by-region")?.toggleAttribute("hidden", !regions.length);
+  byId("change")?.toggleAttribute("hidden", !changes.length);
+  if (regions.length) {
+    byId("regions-title").textContent = `${data.measures[measure]} in each region`;
+    for (const region of regions) region.caption = html("span", {}, region.name, " ", html("span", { class: "hint" }, sizeRange(region)));
+    drawRegions(regions, grouping);
   }
-
-  const ring = plot.add("circle", { r: 0, fill: "none", stroke: INK, "stroke-width": 2 });
-  markers.push((scan) => filled(ring, values[scan] === null ? { r: 0 } : { r: 8, cx: at(scan)[0], cy: at(scan)[1] }));
-  root.onpointermove = (event) => {
-    const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(root.getScreenCTM().inverse());
-    const gap = (scan) => Math.hypot(at(scan)[0] - x, at(scan)[1] - y);
-    const scan = known.reduce((a, b) => (gap(a) <= gap(b) ? a : b));
-    if (gap(scan) < 12) follow(scan);
-  };
-  return html("figure", {}, html("figcaption", {}, title), root);
+  if (changes.length) {
+    byId("change-title").textContent = `Change of ${data.measures[measure]}`;
+    // Every change spans two sessions, so sessions make no groups of them.
+    drawChanges(changes, grouping.title === "session_id" ? EVERYONE : grouping);
+  }
+  followed = undefined;
 }
 
-for (const kind of ["figures", "regions"]) {
-  byId(kind)?.append(...data[kind].filter(({ values }) => finite(values).length).map(stripChart));
-}
-for (const row of tableRows) {
-  for (const event of ["pointerenter", "focusin"]) row.addEventListener(event, () => follow(Number(row.dataset.scan)));
-}
+byId("grouping").append(new Option("nothing", -1), ...data.groupings.map(({ title }, i) => new Option(title, i)));
+byId("grouping").value = data.groupings.findIndex(({ title }) => /^(group|diagnosis)$/i.test(title));
+byId("measure").append(...Object.entries(data.measures).map(([name, title]) => new Option(title, name)));
+byId("grouping").onchange = byId("measure").onchange = drawStudy;
+drawStudy();

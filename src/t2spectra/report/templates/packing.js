@@ -24,6 +24,10 @@ async function unpackCurves(packed) {
   return (row) => Array.from(shapes.subarray(row * length, (row + 1) * length), (value) => value * peaks[row]);
 }
 
+async function unpackTexts(packed) {
+  return JSON.parse(new TextDecoder().decode(Uint8Array.from(await unpack(packed))));
+}
+
 async function unpackEach(packed, read = unpack) {
   const entries = Object.entries(packed).map(async ([name, array]) => [name, await read(array)]);
   return Object.fromEntries(await Promise.all(entries));

@@ -21,16 +21,9 @@ for (const [key, { counts, edges }] of Object.entries(data.histograms)) {
 }
 
 {
-  const plot = checkChart("flags", "Percent of voxels flagged", { low: 0, high: 100 }, { low: 0, high: 1 });
+  const plot = checkChart("flags", "Percent flagged", { low: 0, high: 100 }, { low: 0, high: 1 });
   plot.box(0, 100, 0.1, 0.55, { opacity: 0.08 });
   plot.box(0, 100 * data.flagged_share, 0.1, 0.55, { fill: ORANGE });
-}
-
-for (const button of document.querySelectorAll("[data-save]")) {
-  button.onclick = () => {
-    const chart = byId(button.dataset.save).querySelector("svg");
-    if (chart) download(new Blob([new XMLSerializer().serializeToString(chart)], { type: "image/svg+xml" }), `${button.dataset.save}.svg`);
-  };
 }
 
 byId("copy").onclick = async () => {
@@ -46,7 +39,7 @@ const [slices, probes, values, curves] = await Promise.all([
   unpackEach(data.probes.values),
   unpackEach(data.probes.curves, unpackCurves),
 ]);
-const panel = probePanel(values, curves);
-if (slices) mapViewer(slices, probes, panel.show, panel.keep);
-else decayViewer(probes, values, panel.show);
+const show = probePanel(values, curves);
+if (slices) mapViewer(slices, probes, show, selectionTable());
+else decayViewer(probes, values, data.probes.names ? await unpackTexts(data.probes.names) : [], show);
 if (data.regions) await regionViewer(data.regions, slices);
