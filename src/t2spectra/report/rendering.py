@@ -15,8 +15,13 @@ from markupsafe import Markup
 _TEMPLATES = Path(__file__).parent / "templates"
 
 
-def write_page(template: str, path: str | PathLike[str], **content: Any) -> None:
-    page = _environment().get_template(template).render(content, version=version("t2spectra"))
+def write_page(template: str | Path, path: str | PathLike[str], **content: Any) -> None:
+    """`template` is the name of one in `templates`, or the path of one that lies elsewhere."""
+    if isinstance(template, Path):
+        form = _environment().from_string(template.read_text("utf-8"))
+    else:
+        form = _environment().get_template(template)
+    page = form.render(content, version=version("t2spectra"))
     Path(path).write_text(page, encoding="utf-8", errors="replace")
 
 
