@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -81,3 +83,38 @@ def test_any_mask_gives_finite_decays_no_worse_than_the_measured_ones(shape, fil
         assert mask.sum() < 150
     else:
         assert rmse(denoised.signal(slice(None)), HALVES[0, 0]) < 0.01
+
+
+SPOTS = {
+    "fluid": lambda protocol, rng, count: 3 * clean_image(0, protocol, tissue_ms=1500.0),
+    "fat": lambda protocol, rng, count: 30 * clean_image(0, protocol, tissue_ms=200.0),
+    "flow": lambda protocol, rng, count: 3 * rng.random((count, protocol.echoes)),
+}
+
+
+@pytest.mark.parametrize("kind", SPOTS)
+@pytest.mark.parametrize("echoes", [20, 48])
+@pytest.mark.parametrize(("shape", "side"), [((48, 48, 1), 2), ((80, 80, 1), 20), ((24, 24, 8), 4)])
+def test_a_bright_spot_stays_itself_and_leaves_its_neighbours_alone(kind, echoes, shape, side, rng):
+    protocol, spot = Protocol.regular(echoes, 10), np.zeros(shape, bool)
+    spot[tuple(slice(max(size - side, 0) // 2, (size + side + 1) // 2) for size in shape)] = True
+    clean = clean_image(np.full(shape, 0.15), protocol)
+    clean[spot] = SPOTS[kind](protocol, rng, spot.sum())
+    denoised = run(rician(clean, 0.02, rng), protocol=protocol)
+    error = denoised.signal(slice(None)).reshape(clean.shape) - clean
+    around = ndimage.binary_dilation(spot, iterations=3) & ~spot
+    assert denoised.noise[around.ravel()].mean() == pytest.approx(0.02, rel=0.1)
+    assert rmse(error[around][:, :20], 0) < 0.004
+    assert np.median(np.abs(error[spot])) < 0.03
+
+
+def test_memory_grows_with_the_voxels_and_not_with_the_longest_axis(rng):
+    def peak(shape):
+        noisy = rician(np.broadcast_to(HALVES[0, 0], (*shape, 40)), 0.01, rng)
+        tracemalloc.start()
+        run(noisy, threads=1)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak((4000, 4)) < 2 * peak((160, 100))

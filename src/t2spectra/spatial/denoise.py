@@ -69,6 +69,7 @@ def denoise_surveyed(
     progress("Denoising", 0, 2)
     lattice, unit, echoes = survey.lattice, np.float32(survey.typical), decays.shape[1]
     usable = lattice.count > 0
+    lattice = replace(lattice, count=lattice.count * ~survey.stray)
     level = np.where(usable, survey.noise / unit, 1)
     basis = np.zeros((COMPONENTS, echoes), np.float32)
     basis[:echoes] = survey.directions.T[:COMPONENTS]
@@ -81,7 +82,8 @@ def denoise_surveyed(
     cleaned = pyramid.clean(values, level**2, lattice, np.ones(3, int), COARSER_SCALES)
     progress("Denoising", 1, 2)
     coefficients = smooth_alike(cleaned, level, lattice, threads)
-    coefficients[~usable] = 0
+    alone = lattice.count == 0
+    coefficients[alone], cleaned[alone, -1] = values[alone], COMPONENTS
     coefficients *= unit
     kept = np.where(usable, cleaned[:, -1], np.nan)
     independent = np.prod((2 * patch_radius(lattice) + 1) / (1 + 2 * survey.correlation * lattice.near))

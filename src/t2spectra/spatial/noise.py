@@ -4,14 +4,16 @@ Decays fill only a few directions of the space of echoes, so what lies along the
 between voxels a few apart give the variance, and those between adjacent voxels the correlation.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from t2spectra.core.compiled import kernel
 from t2spectra.core.parallel import chunks, in_threads
 from t2spectra.spatial.floor import coils_in_air, coils_in_tissue, variance_left
 from t2spectra.spatial.lattice import Lattice
+from t2spectra.spatial.strays import stray_voxels
 
 BLOCK = 4  # voxels along each side of the blocks in which statistics are gathered
 FAR = 4  # voxels: interpolation leaves no correlation at this distance
@@ -26,10 +28,12 @@ class Noise:
     level: np.ndarray  # for each row, the standard deviation in one channel
     correlation: np.ndarray  # between adjacent voxels, along each axis
     coils: int
+    stray: np.ndarray  # for each row; see `stray_voxels`
 
 
 def estimate_noise(
     decays: np.ndarray,
+    tissue: np.ndarray,
     lattice: Lattice,
     quiet: np.ndarray,
     unit: float,
@@ -50,6 +54,9 @@ def estimate_noise(
     list(in_threads(project, chunks(len(decays), 2**15), threads))
     factors = np.where(np.isin(range(3), lattice.plane), BLOCK, 1)
     blocks, parent = lattice.coarser(factors)
+    stray = stray_voxels(residual, tissue, blocks, parent)
+    lattice = replace(lattice, count=lattice.count * ~stray)
+    blocks = replace(blocks, count=np.bincount(parent, lattice.count).astype(np.float32))
 
     def differences(step: tuple[int, int]) -> np.ndarray:
         sums = np.zeros((2, len(blocks.count)))
@@ -82,7 +89,7 @@ def estimate_noise(
         coils = coils_in_tissue(means[chosen], variance[chosen], scatter, quiet) if enough else 1
     shortfall = variance_left(means, variance, quiet, coils)
     level = np.sqrt(smooth.ratio(energy, pairs * shortfall, at=lattice))
-    return Noise(level.astype(np.float32), correlation, coils)
+    return Noise(level.astype(np.float32), correlation, coils, stray)
 
 
 def _scatter_by_echo(
@@ -127,11 +134,13 @@ class _Smoother:
         target = at or self._blocks
         sums = np.zeros((2, *self._blocks.row.shape))
         sums[:, self._blocks.row >= 0] = top, bottom
+        reach = int(4.3 * self._width / BLOCK) + 1  # blocks, beyond which weights are under 1e-4
+        wanted = np.arange(BLOCK) - (BLOCK - 1) / 2 if at else np.zeros(1)  # voxels from a block's centre
+        weights = np.exp(-(((np.arange(-reach, reach + 1)[:, None] * BLOCK - wanted) / self._width) ** 2) / 2)
         for axis in self._plane:
-            centres = np.arange(sums.shape[axis + 1]) * BLOCK + (BLOCK - 1) / 2
-            wanted = np.arange(at.row.shape[axis]) if at else centres
-            weights = np.exp(-(((wanted[:, None] - centres) / self._width) ** 2) / 2)
-            sums = np.moveaxis(np.tensordot(sums, weights * (weights > 1e-4), (axis + 1, 1)), -1, axis + 1)
+            lines = np.pad(sums.swapaxes(axis + 1, 3), [(0, 0)] * 3 + [(reach, reach)])
+            lines = np.tensordot(sliding_window_view(lines, len(weights), axis=3), weights, 1)
+            sums = lines.reshape(*lines.shape[:3], -1)[..., : target.row.shape[axis]].swapaxes(axis + 1, 3)
         inside = target.row >= 0
         # A voxel with no pairs around it takes the image's typical value.
         typical = np.median(top[bottom > 0] / bottom[bottom > 0])

@@ -14,6 +14,7 @@ from t2spectra.spatial.noise import estimate_noise, excess_along_signal
 
 LEAST_VOXELS = 30
 ROUNDING_NOISE = 2e-5  # of a typical decay's norm: about what single precision can resolve
+DIM = 0.1  # of a bright decay's norm: below it may be air, which some scanners make far quieter than tissue
 RARE_TISSUE_SHARE = 0.003
 
 
@@ -22,6 +23,7 @@ class Survey:
     noise: np.ndarray  # for each row, one channel's standard deviation; NaN for a broken or wild voxel
     thermal_share: float  # the part of `noise` that is white along the echoes, and makes the floor
     coils: int  # 0 for real-valued data
+    stray: np.ndarray  # for each row, whether its decay lies well outside the directions that the others fill
     correlation: np.ndarray  # of the noise in adjacent voxels, along each axis
     directions: np.ndarray  # (echoes, echoes): orthonormal columns, from the strongest to the weakest
     typical: float  # a bright decay's norm
@@ -54,14 +56,15 @@ def survey_noise(
     if coils is None and (is_signed(sample) or (air is not None and np.count_nonzero(air < 0) > air.size / 5)):
         coils = 0
     quiet = directions[:, min(COMPONENTS, protocol.echoes - max(protocol.echoes // 4, 1)) :]
-    noise = estimate_noise(decays, lattice, quiet.astype(np.float32, order="C"), typical, coils, air, threads)
+    tissue = usable & (norms > DIM * typical)
+    noise = estimate_noise(decays, tissue, lattice, quiet.astype(np.float32, order="C"), typical, coils, air, threads)
     if noise is None:
         return None
     # The quiet directions were picked for being weak in these very voxels, which tells in a small mask.
     level = np.maximum(noise.level * (1 + protocol.echoes / 2 / len(sample)), ROUNDING_NOISE) * typical
     excess = excess_along_signal(decays, lattice, directions, COMPONENTS, level)
     level = np.where(usable, level * excess, np.nan)
-    return Survey(level, 1 / excess, noise.coils, noise.correlation, directions, typical, lattice)
+    return Survey(level, 1 / excess, noise.coils, noise.stray & usable, noise.correlation, directions, typical, lattice)
 
 
 def _principal_directions(sample: np.ndarray, protocol: Protocol) -> np.ndarray:
