@@ -1,10 +1,12 @@
 """How numerical kernels are compiled."""
 
 import contextlib
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import caching, serialize
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -12,10 +14,34 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 
+class _WithChecksum(caching.CompileResultCacheImpl):
+    """Damaged machine code would crash the process. zlib, which here does not compress, notices first."""
+
+    def reduce(self, result: Any) -> bytes:
+        return zlib.compress(serialize.dumps(super().reduce(result)), level=0)
+
+    def rebuild(self, context: Any, payload: bytes) -> Any:
+        return super().rebuild(context, serialize.loads(zlib.decompress(payload)))
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's cache, in which a full disk or a damaged file costs only a compilation."""
+
+    _impl_class = _WithChecksum
+
+    @contextlib.contextmanager
+    def _guard_against_spurious_io_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            with contextlib.suppress(OSError):
+                self.flush()  # the index may be the damaged file, or name one that was not written
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, release the GIL, and cache on disk wherever Numba finds a writable folder."""
     compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     # Numba tries the install folder, then the user's cache; with both read-only, every run compiles.
     with contextlib.suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)

@@ -1,11 +1,17 @@
 """Work spread over threads. The kernels release the GIL."""
 
+import math
 import os
+import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -18,11 +24,54 @@ def no_progress(stage: str, done: int, total: int) -> None:
     """The `Progress` of a caller who does not watch."""
 
 
+class _Shared:
+    """A change to the whole process, which the first thread to enter makes and the last to leave undoes.
+
+    If each thread saved and restored the state itself, one could save another's change and restore it for good.
+    """
+
+    def __init__(self, change: Callable[[], AbstractContextManager[object]]) -> None:
+        self._change, self._lock, self._undo, self._inside = change, threading.RLock(), ExitStack(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._undo.enter_context(self._change())
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._undo.close()
+
+
+one_blas_thread = _Shared(lambda: threadpool_limits(1, "blas"))
+warnings_ignored = _Shared(lambda: warnings.catch_warnings(action="ignore"))
+
+
 def thread_count(threads: int | None = None) -> int:
     """`threads`, or else the cores that this process may use."""
     if threads:
         return threads
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(cores, cpu_quota()))
+
+
+@cache
+def cpu_quota(root: Path = Path("/")) -> float:
+    """The cores' worth of time that Linux's control groups allow this process, as in a container or a cluster's job."""
+    quota, groups = math.inf, []
+    with suppress(OSError):
+        groups = [line.split(":", 2)[1:] for line in (root / "proc/self/cgroup").read_text().splitlines()]
+    for controllers, group in groups:
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]  # versions 1 and 2
+        own = Path(group.lstrip("/"))
+        for folder in (root / "sys/fs/cgroup" / controllers / level for level in (own, *own.parents)):
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                allowed, period = (int(word) for name in names for word in (folder / name).read_text().split())
+                quota = min(quota, allowed / period if allowed > 0 else math.inf)
+    return quota
 
 
 def chunks(count: int, size: int) -> list[slice]:
@@ -34,5 +83,5 @@ def in_threads(work: Callable[[Item], Value], items: Sequence[Item], threads: in
     if len(items) < 2:
         yield from map(work, items)
         return
-    with ThreadpoolController().limit(limits=1, user_api="blas"), ThreadPoolExecutor(thread_count(threads)) as pool:
+    with one_blas_thread, ThreadPoolExecutor(thread_count(threads)) as pool:
         yield from pool.map(work, items)

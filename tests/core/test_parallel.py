@@ -1,0 +1,61 @@
+import math
+import warnings
+
+import numpy  # noqa: F401 (loads BLAS)
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from t2spectra.core import parallel
+from t2spectra.core.parallel import cpu_quota, in_threads, thread_count, warnings_ignored
+
+
+def blas_threads():
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+
+def test_jobs_that_overlap_give_blas_its_threads_back():
+    with threadpool_limits(2, "blas"):
+        before = blas_threads()
+        first, second = in_threads(abs, [1, 2]), in_threads(abs, [3, 4])
+        assert (next(first), next(second), list(first)) == (1, 3, [2])
+        assert blas_threads() <= {1}
+        assert list(second) == [4]
+        assert blas_threads() == before
+
+
+def test_warnings_come_back_when_the_last_of_several_threads_is_done():
+    def work(number):
+        with warnings_ignored:
+            warnings.warn("an error, were it not ignored", stacklevel=1)
+            return sum(range(20_000 * number))
+
+    before = list(warnings.filters)
+    list(in_threads(work, range(20), threads=4))
+    assert warnings.filters == before
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "150000 100000\n"}, 1.5),
+        ("0::/", {"cpu.max": "max 100000\n"}, math.inf),
+        ("0::/job/step", {"job/cpu.max": "200000 100000", "job/step/cpu.max": "max 100000"}, 2),
+        ("3:memory:/a\n2:cpu,cpuacct:/docker/a", {"cpu,cpuacct/cpu.cfs_quota_us": "50000\n"}, 0.5),
+        ("2:cpu,cpuacct:/", {"cpu,cpuacct/cpu.cfs_quota_us": "-1\n"}, math.inf),
+        (None, {}, math.inf),
+    ],
+)
+def test_the_quota_of_a_control_group_is_found(groups, files, cores, tmp_path):
+    texts = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    texts |= {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000\n"} | (
+        {"proc/self/cgroup": groups} if groups else {}
+    )
+    for name, text in texts.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert cpu_quota(tmp_path) == cores
+
+
+def test_the_quota_limits_the_default_but_not_a_given_count(monkeypatch):
+    monkeypatch.setattr(parallel, "cpu_quota", lambda: 0.5)
+    assert (thread_count(), thread_count(3)) == (1, 3)
