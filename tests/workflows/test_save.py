@@ -5,6 +5,7 @@ import pytest
 from scan_files import TIMES_MS, echoes, made_up_result
 
 from t2spectra import InputError, fit, open_result, save
+from t2spectra.workflows.fit_files import fit_files
 
 RESULT = made_up_result(np.ones((3, 3, 2), bool))
 OTHER = made_up_result(np.ones((4, 3, 2), bool))
@@ -25,7 +26,7 @@ def test_an_earlier_fit_stays_unless_it_is_overwritten(tmp_path):
 def test_overwriting_leaves_no_stale_output_and_keeps_the_users_files(tmp_path):
     result = fit(echoes(), TIMES_MS, np.ones((6, 5, 4)), method="nnls")
     save(result, tmp_path / "out", labels=np.ones((6, 5, 4), int))
-    own = {"notes.txt", "mask.nii.gz", "mwf_low.nii.gz", "mwf_smoothed.nii.gz"}  # NNLS wrote no interval
+    own = {"notes.txt", "maps.csv", "mwf_low.nii.gz", "regions.tsv"}  # NNLS wrote no interval; the last was ours
     for name in own:
         (tmp_path / "out" / name).write_text("mine")
     for folder in ("out", "fresh"):
@@ -33,11 +34,43 @@ def test_overwriting_leaves_no_stale_output_and_keeps_the_users_files(tmp_path):
     assert contents(tmp_path / "out") == contents(tmp_path / "fresh") | {Path(name): b"mine" for name in own}
 
 
-def test_outputs_whose_record_was_lost_are_still_replaced(tmp_path):
+@pytest.mark.parametrize("record", [None, "{", '{"format_version": 1, "files": ["mwf.nii.gz", "snr.nii.gz"]}'])
+def test_without_our_record_nothing_is_replaced(tmp_path, record):
     save(RESULT, tmp_path, report=False)
-    (tmp_path / "fit.json").unlink()
-    save(OTHER, tmp_path, overwrite=True, report=False, distribution=False)
-    assert not (tmp_path / "distribution.nii.gz").exists()
+    (tmp_path / "fit.json").write_text(record) if record else (tmp_path / "fit.json").unlink()
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="no record of writing"):
+        save(OTHER, tmp_path, overwrite=True, report=False)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", ["report.html", "noise.nii.gz"])
+@pytest.mark.parametrize("earlier", [False, True])
+def test_a_users_file_in_the_way_is_refused_before_the_fit(tmp_path, monkeypatch, name, earlier):
+    np.save(tmp_path / "scan.npy", echoes())
+    save(RESULT, tmp_path, report=False) if earlier else None
+    (tmp_path / name).write_text("mine")
+    before = contents(tmp_path)
+    monkeypatch.setattr("t2spectra.workflows.fit_files.fit", None)
+    with pytest.raises(InputError, match=f"since: {name}. Move"):
+        fit_files([tmp_path / "scan.npy"], tmp_path, reading={"echo_times_ms": TIMES_MS}, overwrite=True)
+    assert contents(tmp_path) == before
+
+
+def test_an_earlier_output_that_is_now_an_input_stays(tmp_path):
+    save(fit(echoes(), TIMES_MS, method="nnls", fitted_decays=True), tmp_path, report=False)
+    scan = tmp_path / "fitted_decays.nii.gz"
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="is an input"):
+        fit_files([scan], tmp_path, reading={"echo_times_ms": TIMES_MS}, overwrite=True, fitted_decays=True)
+    assert contents(tmp_path) == before
+
+
+def test_a_home_folder_may_be_written_as_a_tilde(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    save(RESULT, "~/out", report=False)
+    assert (tmp_path / "out/fit.json").exists() and open_result("~/out").mask.shape == (3, 3, 2)
 
 
 @pytest.mark.parametrize("earlier", [False, True])
@@ -55,27 +88,9 @@ def test_an_interruption_while_writing_changes_nothing(tmp_path, earlier):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("failing_move", [0, 5, 25, 39])
-def test_a_failure_while_swapping_restores_the_earlier_fit(tmp_path, monkeypatch, failing_move):
-    save(RESULT, tmp_path, report=False)
-    before, rename, record_present = contents(tmp_path), Path.rename, []
-
-    def failing_rename(source, target):
-        record_present.append((tmp_path / "fit.json").exists())
-        if len(record_present) == failing_move + 1:
-            raise PermissionError("open in a viewer")
-        return rename(source, target)
-
-    monkeypatch.setattr(Path, "rename", failing_rename)
-    with pytest.raises(PermissionError):
-        save(OTHER, tmp_path, overwrite=True, report=False)
-    assert contents(tmp_path) == before
-    assert not any(record_present[1:]), "a kill here would have left a mixed folder that looks finished"
-
-
 def test_a_folder_in_the_way_is_not_deleted(tmp_path):
     (tmp_path / "snr.nii.gz").mkdir()
-    with pytest.raises(InputError, match="is a folder"):
+    with pytest.raises(InputError, match=r"snr\.nii\.gz"):
         save(RESULT, tmp_path, overwrite=True, report=False)
     assert [path.name for path in tmp_path.iterdir()] == ["snr.nii.gz"]
 

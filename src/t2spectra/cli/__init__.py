@@ -4,16 +4,23 @@ A command's docstring is its help: a summary line, then examples. Heavy imports 
 """
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.paths import expanded
+from t2spectra.core.signals import handling
 
 COMMANDS = ("demo", "fit", "bids", "models", "simulate", "train", "evaluate", "reproduce")
 
 
 class _ShowVersion(argparse.Action):
+    def __init__(self, option_strings: Sequence[str], dest: str) -> None:
+        super().__init__(option_strings, dest, nargs=0, default=argparse.SUPPRESS, help="Show the version and exit.")
+
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
 
@@ -21,13 +28,31 @@ class _ShowVersion(argparse.Action):
         parser.exit()
 
 
+class _StoreOnce(argparse.Action):
+    """argparse would keep the last of an option's values, and drop the others without a word."""
+
+    def __call__(self, _: object, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        if vars(namespace).setdefault("_typed", {}).setdefault(self.dest, values) not in [values]:
+            raise argparse.ArgumentError(self, "is given twice, with different values. Give it once.")
+        setattr(namespace, self.dest, values)
+
+
+class _Parser(argparse.ArgumentParser):
+    """Its commands' parsers are of this class too."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        for name, action in ((None, _StoreOnce), ("store", _StoreOnce), ("version", _ShowVersion)):
+            self.register("action", name, action)
+
+
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         "t2spectra",
         description="T2 distributions and myelin water maps from multi-echo spin-echo MRI.",
         epilog="Start with: t2spectra demo",
     )
-    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="version")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
         module = import_module(f"{__name__}.{name}")
@@ -45,9 +70,14 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that cannot show a name is no reason to fail
+        sys.stdout.reconfigure(errors="backslashreplace")
+    typed = vars(build_parser().parse_args(words))
+    arguments = argparse.Namespace(**{name: expanded(value) for name, value in typed.items()})
     try:
-        return int(arguments.run(arguments))
+        # A scheduler's request to stop then clears the scratch files, as Ctrl-C does.
+        with handling(["SIGTERM"], lambda number, _: sys.exit(128 + number)):
+            return int(arguments.run(arguments))
     except (InputError, OSError) as error:
         print(f"t2spectra: {error}", file=sys.stderr)
         return 1

@@ -43,6 +43,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster: its scheduler's address, or its scheduler file.")
     add("--n_cpus", dest="threads", type=int, default=argparse.SUPPRESS, metavar="N", help="The same as --threads.")
     add("--overwrite", action="store_true", help="Also fit the scans that are up to date.")
+    add(
+        "--skip_bids_validator",
+        "--skip-bids-validator",
+        action="store_true",
+        help="Accepted; no validator is run.",
+    )
+    add("-v", "--version", action="version")
     add_skips(add)
     add_settings(parser)
 
@@ -70,7 +77,8 @@ def _participant(study: "Study", arguments: argparse.Namespace, settings: dict[s
     failures = {}
     for name, outcome in fit_study(study, request, arguments.scheduler):
         counts[outcome.status] += 1
-        print(f"[{counts.total()}/{len(study)}] {name}: {outcome.status}", flush=True)
+        verdict = f" (verdict {outcome.verdict})" if outcome.verdict else ""
+        print(f"[{counts.total()}/{len(study)}] {name}: {outcome.status}{verdict}", flush=True)
         if outcome.status == "failed":
             failures[name] = outcome.messages[0]
             continue

@@ -8,6 +8,7 @@ examples:
 
 import argparse
 import math
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -50,30 +51,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from t2spectra.cli.progress import progress_bar
     from t2spectra.io.results.sets import read_set
-    from t2spectra.io.staging import check_writable, replacing
+    from t2spectra.io.staging import named_output, replacing
     from t2spectra.io.tsv import write_table
     from t2spectra.workflows.candidates import Candidate
     from t2spectra.workflows.evaluate import evaluate
 
-    if output := arguments.output:
-        check_writable(output.parent)
-        if output.suffix.lower() != ".tsv":
-            raise InputError(f"The output, {output}, is a table. Give a name that ends in .tsv.")
-        if output.exists() and not arguments.overwrite:
-            raise InputError(f"{output} exists. Choose another name, or add --overwrite.")
+    if (output := arguments.output) and output.suffix.lower() != ".tsv":
+        raise InputError(f"The output, {output}, is a table. Give a name that ends in .tsv.")
     candidates = [
         Candidate.named(text, arguments.extrapolate, threads=arguments.threads) for text in arguments.estimators
     ]
     if len({candidate.name for candidate in candidates}) < len(candidates):  # such as a/model.onnx and b/model.onnx
         candidates = [replace(each, name=text) for each, text in zip(candidates, arguments.estimators, strict=True)]
-    with progress_bar() as progress:
+    with named_output(output, arguments.overwrite) if output else nullcontext(), progress_bar() as progress:
         rows = evaluate(read_set(arguments.set), candidates, progress)
+        if output:
+            with replacing(output) as partial:
+                write_table(partial, rows)
     print_table([list(_COLUMNS.values()), *([_cell(name, row[name]) for name in _COLUMNS] for row in rows)])
     if len(candidates) > 1:
         print(f"\np: one-sided paired t-test, over voxels, of {candidates[0].name} erring less.")
-    if output:
-        with replacing(output) as partial:
-            write_table(partial, rows)
     return 0
 
 

@@ -7,6 +7,7 @@ examples:
 """
 
 import argparse
+import json
 from typing import TYPE_CHECKING, Any
 
 from t2spectra.cli.tables import print_table
@@ -28,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     models = {name: load_model(name) for name in ([arguments.model] if arguments.model else shipped_models())}
     if arguments.json:
         cards = [{"sha256": model.sha256} | msgspec.to_builtins(model.card) for model in models.values()]
-        print(msgspec.json.format(msgspec.json.encode(cards[0] if arguments.model else cards)).decode())
+        print(json.dumps(cards[0] if arguments.model else cards, indent=2))
     elif arguments.model:
         print_table(list(_card(models[arguments.model]).items()))
     else:

@@ -13,8 +13,12 @@ Then: t2spectra evaluate set default nnls
 import argparse
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from t2spectra.core.errors import InputError
+
+if TYPE_CHECKING:
+    from t2spectra.io.results.sets import SimulatedSet
 
 _TISSUES = ("csf", "grey", "white")
 _ONLY = {"decays": ("count", "tissue"), "brain": ("segmentation", *_TISSUES, "slices", "lesions")}
@@ -83,12 +87,23 @@ def run(arguments: argparse.Namespace) -> int:
     if given.get("lesions", 0) < 0:
         raise InputError(f"--lesions is {arguments.lesions}. Give 0 or more.")
 
+    from t2spectra.io.results.sets import set_folder, write_set
+
+    inputs = [arguments.segmentation, arguments.recipe, arguments.tissue]
+    with set_folder(arguments.output, arguments.overwrite, arguments.kind == "brain", inputs) as destination:
+        simulated = _simulate(arguments, given, labels)
+        echoes = write_set(simulated, destination)
+    print(
+        f"Wrote {len(simulated.pools):,} decays of {simulated.signal.shape[-1]} echoes to {echoes}, with their truth."
+    )
+    return 0
+
+
+def _simulate(arguments: argparse.Namespace, given: dict[str, Any], labels: dict[str, Any]) -> "SimulatedSet":
     from t2spectra.io.nifti.segmentation import read_segmentation
-    from t2spectra.io.results.sets import check_set_folder, write_set
     from t2spectra.simulation.phantom import VENTRICLE_SLICE
     from t2spectra.workflows.simulate import design_from, simulate_brain, simulate_decays
 
-    check_set_folder(arguments.output, arguments.overwrite, image=arguments.kind == "brain")
     noise = given.get("snr", [_BRAIN_SNR] if arguments.kind == "brain" else [])
     design = design_from(
         arguments.recipe,
@@ -100,15 +115,7 @@ def run(arguments: argparse.Namespace) -> int:
         **{"snr_levels" if isinstance(noise, list) else "snr": noise},
     )
     if arguments.kind == "decays":
-        simulated = simulate_decays(design, given.get("count", _DECAYS))
-    else:
-        own = arguments.segmentation and read_segmentation(arguments.segmentation, labels)
-        (slices,) = given.get("slices", [None if own else range(VENTRICLE_SLICE, VENTRICLE_SLICE + 1)])
-        simulated = simulate_brain(
-            design, own, slices, one_angle="flip_angle" in given, lesions=given.get("lesions", 0)
-        )
-    echoes = write_set(simulated, arguments.output, arguments.overwrite)
-    print(
-        f"Wrote {len(simulated.pools):,} decays of {simulated.signal.shape[-1]} echoes to {echoes}, with their truth."
-    )
-    return 0
+        return simulate_decays(design, given.get("count", _DECAYS))
+    own = arguments.segmentation and read_segmentation(arguments.segmentation, labels)
+    (slices,) = given.get("slices", [None if own else range(VENTRICLE_SLICE, VENTRICLE_SLICE + 1)])
+    return simulate_brain(design, own, slices, one_angle="flip_angle" in given, lesions=given.get("lesions", 0))

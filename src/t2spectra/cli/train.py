@@ -32,17 +32,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from t2spectra.cli.progress import progress_bar
     from t2spectra.core.settings import Settings
+    from t2spectra.io.staging import named_output
 
     recipe = _recipe(arguments)
     threads, output = Settings(threads=arguments.threads).threads, arguments.output
     if output.suffix.lower() != ".onnx":
         raise InputError(f"The output, {output}, is the model's file. Give a name that ends in .onnx.")
-    if output.exists() and not arguments.overwrite:
-        raise InputError(f"{output} exists. Choose another name, or add --overwrite.")
-    require_extra("train", *PACKAGES)
-    from t2spectra.training.loop import train
+    with named_output(output, arguments.overwrite), progress_bar(log_lines=True) as progress:
+        require_extra("train", *PACKAGES)
+        from t2spectra.training.loop import train
 
-    with progress_bar(log_lines=True) as progress:
         card = train(recipe, output, device=arguments.device, threads=threads, progress=progress)
     scores = ", ".join(f"{name} {value:.4g}" for name, value in card.scores.items())
     print(f"Wrote {output}: {card.parameters:,} parameters, from step {card.best_step:,}. Validation: {scores}.")

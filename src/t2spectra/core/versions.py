@@ -5,7 +5,7 @@ from typing import Any
 
 from t2spectra.core.errors import InputError
 
-FORMAT_VERSIONS = {"model": 1, "checkpoint": 1, "set": 1, "fit": 1, "reproduction": 1, "inventory": 1}
+FORMAT_VERSIONS = {"model": 1, "checkpoint": 1, "set": 1, "fit": 1, "reproduction": 1, "group": 1, "demo": 1}
 
 
 def stored_version(record: Any, kind: str, path: Path) -> int:

@@ -1,12 +1,17 @@
-"""Outputs that appear whole or not at all."""
+"""Files that appear whole or not at all, written by one run at a time."""
 
 import os
+import shutil
+import signal
 import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import filelock
+
 from t2spectra.core.errors import InputError
+from t2spectra.core.signals import handling
 
 SCRATCH_PREFIX = ".t2spectra-partial-"
 
@@ -20,30 +25,34 @@ def check_writable(folder: Path) -> None:
 
 
 @contextmanager
-def staged(folder: Path, marker: str, replaces: Collection[str] | None = None) -> Iterator[Path]:
-    """Give an empty folder, whose files move to `folder` if the block ends well.
+def locked(path: Path, wait: bool = False) -> Iterator[None]:
+    """Keep other runs from writing `path`. The lock dies with its process, and a run that fails leaves no folder."""
+    check_writable(path.parent)
+    made = [folder for folder in path.parents if not folder.exists()]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        lock.acquire(blocking=wait)
+    except filelock.Timeout as error:
+        raise InputError(f"Another run is writing {path}. Wait for it, or choose another output.") from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # while it is held, so that a waiting run sees it gone; Windows removes it on release
+            Path(lock.lock_file).unlink()
+        lock.release()
+        _remove_empty(made)
 
-    A new folder appears in one step. In one that exists, the file `marker` goes first and comes last, so it is there
-    only beside a complete set. With `replaces`, those files go, as do any in the way; without, none is touched.
-    """
-    home = folder if folder.exists() else folder.parent
-    home.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=home) as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
-        new.mkdir()
-        yield new
-        if not folder.exists():
-            new.rename(folder)
-            return
-        coming = sorted((path.name for path in new.iterdir()), key=lambda name: name == marker)
-        going = [path.name for path in folder.iterdir() if path.name in coming or path.name in (replaces or ())]
-        if going and replaces is None:
-            raise InputError(f"{folder / going[0]} exists. Choose another folder, or use --overwrite.")
-        if folders := [name for name in going if (folder / name).is_dir()]:
-            raise InputError(f"{folder / folders[0]} is a folder, where an output must go. Move it away.")
-        old.mkdir()
-        going.sort(key=lambda name: name != marker)
-        _move_all([(folder / name, old / name) for name in going] + [(new / name, folder / name) for name in coming])
+
+@contextmanager
+def named_output(path: Path, overwrite: bool) -> Iterator[None]:
+    """Hold a single file that the user named."""
+    with locked(path):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Choose another name.")
+        if os.path.lexists(path) and not overwrite:
+            raise InputError(f"{path} exists. Choose another name, or add --overwrite.")
+        yield
 
 
 @contextmanager
@@ -55,15 +64,68 @@ def replacing(path: Path) -> Iterator[Path]:
         Path(scratch, path.name).replace(path)
 
 
-def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    """Make every move, or undo those that were made."""
-    made = []
+def files_in(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if _is_entry(path))
+
+
+class Swap:
+    """Exchanges one set of files for another, under the lock of `record`.
+
+    All the old files leave before any new one comes. `marker` leaves first and comes last, so it lies only beside a
+    whole set. The names of the scratch folders tell `settle` how far a swap had come when its process was killed.
+    """
+
+    def __init__(self, record: Path, marker: str) -> None:
+        self._folder, self._marker = record.parent, marker
+        self._scratch = record.with_name(SCRATCH_PREFIX + record.name)
+        self.new, self._old, self._coming = (self._scratch / name for name in ("new", "old", "coming"))
+
+    def commit(self, going: Iterable[str]) -> None:
+        """Replace the files `going` by those in `new`."""
+        going = sorted(going, key=lambda name: name != self._marker)
+        with _uninterrupted():
+            try:
+                for name in going:
+                    _move(self._folder / name, self._old / name)
+                self.new.rename(self._coming)  # from here on, the new files count
+            finally:
+                self.settle()
+            _remove_empty(self._folder / parent for name in going for parent in Path(name).parents[:-1])
+
+    def settle(self) -> None:
+        """Bring in the new files if all the old have left, and else the old ones back."""
+        source = self._coming if self._coming.exists() else self._old
+        for name in sorted(files_in(source), key=lambda name: name == self._marker):
+            if os.path.lexists(self._folder / name):
+                raise InputError(f"{self._folder / name} is in the way of a save that was cut short. Move it away.")
+            _move(source / name, self._folder / name)
+        for folder in (self._old, self._scratch):  # in this order, or a kill between could bring old files back
+            if folder.exists():
+                shutil.rmtree(folder)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C and the requests to stop until the block has ended."""
+    received: list[int] = []
     try:
-        for source, target in moves:
-            made.append((source, target))
-            source.rename(target)
-    except BaseException:
-        for source, target in reversed(made):
-            if not os.path.lexists(source):
-                target.rename(source)
-        raise
+        with handling(("SIGINT", "SIGTERM", "SIGHUP"), lambda number, _: received.append(number)):
+            yield
+    finally:
+        for number in received:
+            signal.raise_signal(number)
+
+
+def _is_entry(path: Path) -> bool:
+    return path.is_symlink() or not path.is_dir()
+
+
+def _move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.rename(target)
+
+
+def _remove_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()

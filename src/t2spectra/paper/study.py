@@ -14,15 +14,13 @@ from msgspec import structs
 
 from t2spectra.core.errors import InputError, require_extra
 from t2spectra.core.parallel import Progress, no_progress
+from t2spectra.core.versions import FORMAT_VERSIONS
 from t2spectra.estimators.card import Architecture, Recipe, load_recipe
 from t2spectra.estimators.models import load_model, shipped_models
-from t2spectra.io.files import read_json, reading, write_json
-from t2spectra.io.staging import check_writable, replacing
+from t2spectra.io.staging import replacing
 from t2spectra.workflows.candidates import Candidate
 from t2spectra.workflows.evaluate import Errors
 
-FORMAT_VERSION = 1
-RECORD = "reproduce.json"
 SHIPPED_RECIPE = "p2t2-fc"  # the other shipped models differ from it in architecture and spacing alone
 VARYING_MS = (5.0, 15.0)
 
@@ -48,19 +46,6 @@ class Study:
     threads: int | None = None
     progress: Progress = no_progress
     used: dict[str, Candidate] = field(default_factory=dict)  # of the shipped models
-
-    def claim_folder(self) -> None:
-        check_writable(self.folder)
-        record = self.folder / RECORD
-        if record.exists():
-            with reading(record, "the record of a run"):
-                if (found := read_json(record)["format_version"]) > FORMAT_VERSION:
-                    raise InputError(f"{record} has format {found}, which is newer. Upgrade t2spectra.")
-        elif self.folder.exists() and any(not path.name.startswith(".") for path in self.folder.iterdir()):
-            raise InputError(f"{self.folder} holds other files than an earlier run's. Choose a new or empty folder.")
-        else:
-            with replacing(record) as partial:
-                write_json(partial, {"format_version": FORMAT_VERSION})
 
     def references(self, *others: str) -> list[Candidate]:
         """The default network and NNLS."""
@@ -122,4 +107,5 @@ class Study:
 
 
 def _digest(*parts: Any) -> str:
-    return hashlib.sha256(msgspec.json.encode([FORMAT_VERSION, version("t2spectra"), parts])).hexdigest()[:16]
+    versions = FORMAT_VERSIONS["reproduction"], version("t2spectra")
+    return hashlib.sha256(msgspec.json.encode([*versions, parts])).hexdigest()[:16]

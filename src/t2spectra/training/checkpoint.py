@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.versions import FORMAT_VERSIONS, stored_version
 from t2spectra.estimators.card import Recipe
-
-FORMAT_VERSION = 1
+from t2spectra.io.staging import replacing
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Run:
         groups = {"network": self.network.state_dict(), "best": self.best_weights}
         groups |= {str(index): state for index, state in self.optimiser.state_dict()["state"].items()}
         tensors = {f"{group}/{key}": value.contiguous() for group in groups for key, value in groups[group].items()}
-        about = {"format_version": FORMAT_VERSION, "recipe": recipe, "step": self.step}
+        about = {"format_version": FORMAT_VERSIONS["checkpoint"], "recipe": recipe, "step": self.step}
         about |= {"best_step": self.best_step, "best_scores": self.best_scores}
         write_whole(path, safetensors.torch.save(tensors, {"t2spectra": msgspec.json.encode(about).decode()}))
 
@@ -62,12 +62,10 @@ def _about(path: Path) -> dict[str, Any]:
             about: dict[str, Any] = json.loads((file.metadata() or {})["t2spectra"])
     except (safetensors.SafetensorError, KeyError) as error:
         raise InputError(f"{path} is not a t2spectra checkpoint. Move it away, to start afresh.") from error
-    if about["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{path} has checkpoint format {about['format_version']}. Upgrade t2spectra.")
+    stored_version(about, "checkpoint", path)
     return about
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+    with replacing(path) as partial:
+        partial.write_bytes(content)

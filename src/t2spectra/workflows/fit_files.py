@@ -12,10 +12,12 @@ from t2spectra.core.parallel import Progress, no_progress
 from t2spectra.core.result import Result
 from t2spectra.core.scan import Scan
 from t2spectra.fitting.fit import fit
+from t2spectra.io.destination import Destination
 from t2spectra.io.files import check_file
 from t2spectra.io.load import load
 from t2spectra.io.maps import Kind, load_map
-from t2spectra.workflows.save import OUTPUT_FILES, check_folder, save
+from t2spectra.io.results.folder import RECORD, FitFiles
+from t2spectra.workflows.save import coming_files, regions_of, write_fit
 
 
 def fit_files(
@@ -34,27 +36,21 @@ def fit_files(
     **settings: Any,
 ) -> Result:
     """`reading` holds keywords for `load`. Whatever can be refused is refused before the fit starts."""
-    replaced = {folder.resolve() / name for name in check_folder(folder, overwrite) | OUTPUT_FILES}
-    for path in filter(None, (mask, labels, label_names, b1)):
-        check_file(path)
-    for path in filter(None, (*inputs, mask, labels, label_names, b1)):
-        if path.resolve() in replaced and path.exists():
-            raise InputError(f"{path} is an input, and an output would replace it. Choose another output folder.")
-    names = _read_names(label_names, labels)
-    progress("Reading", 0, 1)
-    scan, maps = load_maps(load(inputs, lazy=True, **(reading or {})), {"mask": mask, "labels": labels, "b1": b1})
-    result = fit(scan, mask=maps.get("mask"), b1=maps.get("b1"), progress=progress, **settings)
-    del scan  # a signal that was read whole is not needed to write
-    save(
-        result,
-        folder,
-        overwrite=overwrite,
-        report=report,
-        distribution=distribution,
-        labels=maps.get("labels"),
-        label_names=names,
-        progress=progress,
-    )
+    reading, beside = reading or {}, [mask, labels, label_names, b1]
+    given = [*inputs, *beside, *reading.values(), *settings.values()]
+    destination = Destination(folder, RECORD, "fit", overwrite=overwrite, inputs=given)
+    with destination.held():
+        for path in filter(None, beside):
+            check_file(path)
+        names = _read_names(label_names, labels)
+        progress("Reading", 0, 1)
+        scan, maps = load_maps(load(inputs, lazy=True, **reading), {"mask": mask, "labels": labels, "b1": b1})
+        files = FitFiles.of(scan)
+        destination.check(coming_files(files, report=report, distribution=distribution, labels=bool(labels)))
+        result = fit(scan, mask=maps.get("mask"), b1=maps.get("b1"), progress=progress, **settings)
+        del scan  # a signal that was read whole is not needed to write
+        regions = regions_of(result, maps.get("labels"), names, progress)
+        write_fit(result, destination, files, regions, report=report, distribution=distribution, progress=progress)
     return result
 
 

@@ -1,21 +1,26 @@
-"""Saves a result as a folder: its maps, the table of regions, the report and `fit.json`."""
+"""Saves a result, in a folder of its own or in a BIDS dataset: maps, tables of regions, the report and the record."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from t2spectra.core.errors import InputError
 from t2spectra.core.outputs import OUTPUTS
 from t2spectra.core.parallel import Progress, no_progress
+from t2spectra.core.paths import expanded
 from t2spectra.core.result import Result
-from t2spectra.io.results import folder as results
-from t2spectra.io.results.tables import DELIMITERS
-from t2spectra.io.staging import check_writable, staged
+from t2spectra.io.destination import Destination
+from t2spectra.io.results.folder import RECORD, FitFiles, describe
+
+if TYPE_CHECKING:
+    from t2spectra.fitting.regions import Regions
 
 REPORT = "report.html"
-OUTPUT_FILES = {results.file_name(name, table) for name in OUTPUTS for table in (None, *DELIMITERS)}
-OUTPUT_FILES |= {results.RECORD, REPORT, "regions.tsv", "regions_spectra.tsv", "regions_decays.tsv"}
+REGION_FILES = ("regions.tsv", "regions_spectra.tsv", "regions_decays.tsv")
+
+Further = Mapping[str, Callable[[Path], object]]
+"""More files: each one's name in a fit's own folder, which may hold a subfolder, and what writes it to a path."""
 
 
 def save(
@@ -31,39 +36,63 @@ def save(
 ) -> None:
     """Write every output to `folder`, whole or not at all. `labels`, of the maps' shape, adds the table of regions.
 
-    `overwrite` replaces all the files of an earlier fit there, and leaves any others.
+    `overwrite` replaces the files of an earlier fit there, as that fit left them. No other file is ever touched.
     """
-    folder = Path(folder)
-    earlier = check_folder(folder, overwrite)
-    names = [name for name in result.voxels if distribution or name != "distribution"]
-    regions = None
-    with staged(folder, results.RECORD, earlier if overwrite else None) as staging:
-        if labels is not None:
-            from t2spectra.workflows.regions import summarise_regions, write_regions
+    label_names = expanded(label_names)
+    destination = Destination(expanded(Path(folder)), RECORD, "fit", overwrite=overwrite, inputs=[label_names])
+    files, parts = FitFiles.of(result), {"report": report, "distribution": distribution}
+    with destination.held(coming_files(files, result.voxels, labels=labels is not None, **parts)):
+        regions = regions_of(result, labels, label_names, progress)
+        write_fit(result, destination, files, regions, report=report, distribution=distribution, progress=progress)
 
-            progress("Summarising regions", 0, 1)
-            regions = summarise_regions(result, labels, label_names)
-            write_regions(regions, staging)
-        results.write_outputs(result, staging, names, progress)
+
+def coming_files(
+    files: FitFiles, outputs: Iterable[str] = OUTPUTS, *, report: bool, distribution: bool, labels: bool
+) -> list[str]:
+    """What `write_fit` may write, so that a clash is refused before the work. It checks what it did write itself."""
+    maps = [file for name in _wanted(outputs, distribution) for file in files.holding(name)]
+    return maps + [files.name(file) for file in [REPORT] * report + [*REGION_FILES] * labels]
+
+
+def regions_of(result: Result, labels: np.ndarray | None, names: Any, progress: Progress) -> "Regions | None":
+    if labels is None:
+        return None
+    from t2spectra.workflows.regions import summarise_regions
+
+    progress("Summarising regions", 0, 1)
+    return summarise_regions(result, labels, names)
+
+
+def write_fit(
+    result: Result,
+    destination: Destination,
+    files: FitFiles,
+    regions: "Regions | None" = None,
+    *,
+    report: bool = True,
+    distribution: bool = True,
+    further: Further | None = None,
+    more_record: Mapping[str, Any] | None = None,
+    progress: Progress = no_progress,
+) -> None:
+    """Every fit is saved here, to a destination that is held. `files` names its files."""
+    names = _wanted(result.voxels, distribution)
+    with destination.writing(describe(result, names, files) | dict(more_record or {})) as staging:
+        files.write(result, staging, names, progress)
+        if regions is not None:
+            from t2spectra.workflows.regions import write_regions
+
+            write_regions(regions, staging, files.name(""))
         if report:
             from t2spectra.report.page import write_report
 
             progress("Writing the report", 0, 1)
-            write_report(result, staging / REPORT, regions)
-        results.write_record(result, staging, names)
+            write_report(result, staging / files.name(REPORT), regions)
+        for name, write in (further or {}).items():
+            path = staging / files.name(name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write(path)
 
 
-def check_folder(folder: Path, overwrite: bool) -> set[str]:
-    """Refuse a folder that cannot take the outputs. Gives the names of an earlier fit's files in it."""
-    check_writable(folder)
-    present = {name for name in OUTPUT_FILES if (folder / name).exists()}
-    if present and not overwrite:
-        example = results.RECORD if results.RECORD in present else min(present)
-        raise InputError(
-            f"{folder} already holds outputs, such as {example}. Choose another folder, or use --overwrite."
-        )
-    try:
-        return set(results.read_record(folder)["files"])
-    except (InputError, KeyError, TypeError):
-        # With no record, only our own main map shows that the files with our names are ours.
-        return present if results.file_name("mwf") in present else set()
+def _wanted(outputs: Iterable[str], distribution: bool) -> list[str]:
+    return [name for name in outputs if distribution or name != "distribution"]

@@ -105,3 +105,19 @@ def test_a_b1_map_goes_with_the_scan_that_it_is_intended_for(find, tmp_path):
     write_json(folder / "sub-1_ses-a_run-2_TB1map.json", IntendedFor="ses-a/anat/sub-1_ses-a_T1w.nii.gz")
     found = find("b1", ["run-1_TB1map", "run-2_TB1map", "TB1map"])
     assert (found.file.entities["run"], b1_unit(found)) == ("1", "percent")
+
+
+@pytest.mark.parametrize(
+    ("target", "taken"),
+    [
+        ("bids:t2spectra:sub-1/ses-a/anat/sub-1_ses-a_acq-grase_run-2_MWFmap.nii.gz", True),
+        ("ses-a/anat/sub-1_ses-a_run-02_desc-ie_T2map.nii", True),
+        ("bids::sub-1/ses-a/anat/sub-1_ses-a_T2map.nii.gz", True),
+        ("bids::sub-1/ses-a/anat/sub-1_ses-a_run-1_T2map.nii.gz", False),
+        ("bids::sub-1/ses-b/anat/sub-1_ses-b_T2map.nii.gz", False),
+        ("bids::sub-1/ses-a/anat/sub-1_ses-a_T1map.nii.gz", False),
+    ],
+)
+def test_a_b1_map_may_be_intended_for_a_map_of_the_scan(find, tmp_path, target, taken):
+    write_json(tmp_path / "maps/sub-1/ses-a/fmap/sub-1_ses-a_TB1map.json", IntendedFor=target)
+    assert bool(find("b1", ["TB1map"])) == taken

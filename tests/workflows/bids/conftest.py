@@ -21,7 +21,7 @@ def bids(raw, out, capsys):
     def run(*words, level="participant", output=out):
         status = main(["bids", str(raw), str(output), level, *map(str, words)])
         printed = capsys.readouterr()
-        lines = [line.split(" ", 1)[1] for line in printed.out.splitlines() if line.startswith("[")]
+        lines = [line.split(" ", 1)[1].split(" (")[0] for line in printed.out.splitlines() if line.startswith("[")]
         return status, dict(line.split(": ") for line in lines), printed.err
 
     return run

@@ -79,3 +79,13 @@ def test_the_participant_level_comes_first(bids, out):
     status, _, errors = bids(level="group")
     assert status == 1 and "participant level first" in errors
     assert not out.exists()
+
+
+def test_only_the_group_files_of_an_earlier_run_are_replaced(bids, out):
+    bids("--participant_label", "02", "--no-report")
+    (out / "group_regions.tsv").write_text("mine")
+    assert [bids(level="group")[0] for _ in range(2)] == [0, 0]
+    (out / "group.tsv").write_text("with my own column")
+    status, _, errors = bids(level="group")
+    assert status == 1 and "group.tsv" in errors
+    assert [(out / name).read_text() for name in ("group_regions.tsv", "group.tsv")] == ["mine", "with my own column"]

@@ -11,6 +11,7 @@ import pytest
 from bids_studies import AFFINE, SHAPE, read_map, read_table, write_image, write_json, write_scan
 
 import t2spectra
+from t2spectra.cli import main
 from t2spectra.io.bids import derivatives
 
 FIRST, SECOND, THIRD = "sub-01_ses-a_run-1", "sub-01_ses-a_run-2", "sub-02"
@@ -90,10 +91,15 @@ def test_masks_labels_and_b1_maps_reach_their_scan(bids, out, maps):
     assert np.isfinite(read_map(out, f"{FIRST}_MWFmap")).all()
 
 
-def test_the_unit_of_a_b1_map_is_not_guessed(bids, raw, out, maps):
+def test_a_b1_map_that_states_no_unit_is_in_percent_or_refused(bids, raw, out, maps):
     write_image(maps, "sub-02_TB1map", 90)
     status, _, errors = bids(*ONE, "--derivatives", maps)
-    assert status == 1 and "--b1-unit" in errors
+    assert status == 0 and "taken as percent" in errors
+    np.testing.assert_allclose(read_map(out, "sub-02_desc-flipangle_t2spectra")[:5], 162, atol=0.01)
+    for value, sidecar in ((0.9, {}), (90, {"Units": "uT"})):
+        write_image(maps, "sub-02_TB1map", value, **sidecar)
+        status, _, errors = bids(*ONE, "--derivatives", maps)
+        assert status == 1 and "--b1-unit" in errors
     assert fitted(bids(*ONE, "--derivatives", maps, "--b1-filter", "None")) == [THIRD]
     assert "no *_TB1map" in bids(*ONE, "--b1-unit", "percent")[2]
     write_image(raw, "sub-02_TB1map", 80)
@@ -138,8 +144,7 @@ def test_a_rerun_does_only_what_is_missing_or_changed(bids, raw, out, maps):
     write_json(raw / "sub-02/sub-02_MESE.json", RepetitionTime=2)
     assert fitted(bids()) == [THIRD]
     (out / f"sub-01/ses-a/anat/{FIRST}_T2map.nii.gz").unlink()
-    (out / f"sub-01/ses-a/anat/{SECOND}_fit.json").write_text("{")
-    assert fitted(bids()) == [FIRST, SECOND]
+    assert fitted(bids()) == [FIRST]
     assert fitted(bids("--derivatives", maps)) == [THIRD]
     (maps / "dseg.tsv").write_text("index\tname\n3\tLOW\n7\tHigh\n")
     assert fitted(bids("--derivatives", maps)) == [THIRD]
@@ -218,14 +223,15 @@ def test_every_step_of_a_refit_leaves_a_whole_set_or_no_mwf_map(bids, raw, out, 
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "rename", copying(Path.rename))
-        patch.setattr(derivatives, "write_images", copying(derivatives.write_images))
+        patch.setattr(derivatives.ScanFiles, "write", copying(derivatives.ScanFiles.write))
         fitted(bids(*ONE, "--no-report", "--myelin-cutoff", 25))
     assert len(copies) > len(names)
     for copy in copies:
         visible = sorted(path.name for path in (copy / "sub-02/anat").glob("sub-*"))
         assert visible == names or "sub-02_MWFmap.nii.gz" not in visible
-    for copy in (copies[0], copies[5], copies[-5], copies[-1]):
-        assert fitted(bids(*ONE, "--no-report", "--myelin-cutoff", 25, output=copy)) == [THIRD]
+    for step in (0, 5, -5, -1):  # once the old files have left, the next run completes the swap
+        copy = copies[step]
+        assert fitted(bids(*ONE, "--no-report", "--myelin-cutoff", 25, output=copy)) == [THIRD] * (step >= 0)
         assert sorted(path.name for path in (copy / "sub-02/anat").iterdir()) == names
         np.testing.assert_array_equal(read_map(copy, "sub-02_MWFmap"), read_map(out, "sub-02_MWFmap"))
 
@@ -259,3 +265,51 @@ def test_what_would_fail_every_scan_is_refused_before_any_output(bids, raw, out,
         assert (status, scans) == (1, {}) and cause in errors
     assert not out.exists()
     assert contents(raw) == before
+
+
+def test_a_b1_map_that_is_passed_over_is_named(bids, maps):
+    write_image(maps, "sub-02_TB1map", 90, IntendedFor="bids::sub-02/anat/sub-02_T1map.nii.gz")
+    assert "sub-02_TB1map.nii.gz was not used" in bids(*ONE, "--derivatives", maps, "--no-report")[2]
+
+
+@pytest.mark.parametrize("name", ["T2map.nii.gz", "T2map.json", "report.html", "fit.json"])
+@pytest.mark.parametrize("earlier", [False, True])
+def test_another_file_with_the_name_of_an_output_fails_its_scan_before_the_fit(bids, out, monkeypatch, name, earlier):
+    fitted(bids("--participant_label", "02" if earlier else "01", "--no-report"))
+    theirs = write_json(out / f"sub-02/anat/sub-02_{name}", format_version=1, files={})
+    before = contents(out)
+    monkeypatch.setattr("t2spectra.workflows.bids.job._fit_and_write", None)
+    status, scans, errors = bids(*ONE, "--overwrite")
+    assert (status, scans) == (1, {THIRD: "failed"}) and "no record of writing" in errors
+    assert theirs.name in errors or (earlier and name == "fit.json")
+    assert before.items() <= contents(out).items()
+
+
+def test_the_users_notes_and_descriptions_stay(bids, out):
+    fitted(bids(*ONE, "--no-report"))
+    write_json(out / "dataset_description.json", GeneratedBy=[{"Name": "t2spectra"}], Authors=["Me"])
+    theirs = [out / "README", out / "sub-02/anat/sub-02_error.txt"]
+    for path in theirs:
+        path.write_text("mine")
+    assert [bids(*ONE, "--echoes", "1-99")[0], bids(*ONE, "--no-report", "--overwrite")[0]] == [1, 0]
+    assert [path.read_text() for path in theirs] == ["mine", "mine"]
+    assert "Me" in (out / "dataset_description.json").read_text()
+
+
+def test_each_scan_is_printed_with_its_verdict_and_opens_again(raw, out, capsys):
+    for status in ("fitted", "up to date"):
+        assert main(["bids", str(raw), str(out), "participant", "--no-report", "--skip_bids_validator"]) == 0
+        verdict = json.loads((out / "sub-02/anat/sub-02_fit.json").read_text())["bids"]["row"]["verdict"]
+        assert f"sub-02: {status} (verdict {verdict})" in capsys.readouterr().out
+    anat = out / "sub-01/ses-a/anat"
+    for name, path in [
+        (THIRD, out / "sub-02"),
+        (FIRST, anat / f"{FIRST}_fit.json"),
+        (SECOND, anat / f"{SECOND}_desc-low_MWFmap.nii.gz"),
+    ]:
+        result = t2spectra.open_result(path)
+        np.testing.assert_allclose(100 * result.mwf, read_map(out, f"{name}_MWFmap"), rtol=1e-5)
+        np.testing.assert_allclose(result.geometric_mean_t2_ms / 1000, read_map(out, f"{name}_T2map"), rtol=1e-5)
+        np.testing.assert_allclose(result.distribution.sum(-1), 1, rtol=1e-4)
+    with pytest.raises(t2spectra.InputError, match="3 scans"):
+        t2spectra.open_result(out)

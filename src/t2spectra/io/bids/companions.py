@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from t2spectra.core.errors import InputError
@@ -25,6 +25,7 @@ NONE = "none"
 
 _SCAN_ENTITIES = ("task", "acq", "ce", "rec", "dir", "run", "chunk")
 _SCANNER_SPACES = ("orig", "MESE")
+_DERIVED = ("MWFmap", "T2map", "R2map", "S0map", "M0map", "PDmap", "t2spectra")
 _B1_UNITS = {"%": "percent", "percent": "percent", "p.u.": "percent", "ratio": "ratio", "deg": "degrees"}
 
 
@@ -45,17 +46,25 @@ def check_filter(kind: Kind, text: str) -> None:
         raise InputError(f"--{kind}-filter is {text!r}. Give entities as a file name has them (desc-brain), or none.")
 
 
-def find_companion(scan: MeseScan, datasets: Sequence[Dataset], kind: Kind, wanted: str | None) -> Companion | None:
-    """The one file of the scan's own session that suits it best. `wanted` has entities that it must have."""
-    required = parse_entities(wanted or "")
-    candidates = [
+def candidates(scan: MeseScan, datasets: Sequence[Dataset], kind: Kind) -> list[Companion]:
+    """Every image of this kind in the scan's own session."""
+    return [
         Companion(dataset, file)
         for dataset in datasets
         for datatype in ("anat", "fmap")
         for file in list_files(dataset.root / scan.folder.parent / datatype)
-        if file.suffix == SUFFIXES[kind] and file.extension in IMAGE_EXTENSIONS and file.has(required)
+        if file.suffix == SUFFIXES[kind] and file.extension in IMAGE_EXTENSIONS
     ]
-    ranked = [(rank, found) for found in candidates if (rank := _rank(found, scan, kind, required))]
+
+
+def find_companion(scan: MeseScan, datasets: Sequence[Dataset], kind: Kind, wanted: str | None) -> Companion | None:
+    """The one that suits the scan best. `wanted` has entities that it must have."""
+    required = parse_entities(wanted or "")
+    ranked = [
+        (rank, found)
+        for found in candidates(scan, datasets, kind)
+        if found.file.has(required) and (rank := _rank(found, scan, kind, required))
+    ]
     best = [found for rank, found in ranked if rank == max(rank for rank, _ in ranked)]
     if len(best) > 1:
         raise InputError(
@@ -73,8 +82,8 @@ def _rank(found: Companion, scan: MeseScan, kind: Kind, required: Entities) -> t
     if kind == "mask" and own.get("label", "brain") != "brain":  # of one structure, such as a lesion
         return None
     if kind == "b1" and (intended := found.metadata().get("IntendedFor")):
-        names = {PurePosixPath(str(target)).name for target in (intended if isinstance(intended, list) else [intended])}
-        return (1,) if names & {file.path.name for file in scan.files} else None
+        targets = intended if isinstance(intended, list) else [intended]
+        return (1,) if any(_stands_for(str(target), scan) for target in targets) else None
     agreement = {key: same(key, own[key], wanted[key]) for key in _SCAN_ENTITIES if key in own and key in wanted}
     # A B1 map is a scan of its own: only its run has to agree.
     if not all(agrees for key, agrees in agreement.items() if kind != "b1" or key == "run"):
@@ -83,9 +92,24 @@ def _rank(found: Companion, scan: MeseScan, kind: Kind, required: Entities) -> t
     return 0, sum(agreement.values()), kind == "mask" and own.get("desc", "brain") == "brain", not foreign
 
 
-def b1_unit(b1: Companion) -> str:
-    """The unit that the map's sidecar states."""
-    stated = str(b1.metadata().get("Units")).strip().lower()
+def _stands_for(target: str, scan: MeseScan) -> bool:
+    """Whether a path or BIDS URI names one of the scan's images, or a map that is derived from them."""
+    name = re.split(r"[/\\:]", target)[-1]
+    suffix, entities = name.partition(".")[0].rpartition("_")[2], parse_entities(name)
+    if suffix == "MESE":
+        return any(name.partition(".")[0] == file.path.name.partition(".")[0] for file in scan.files)
+    own = scan.entities, parse_entities(scan.name)
+    return suffix in _DERIVED and any(
+        all(same(key, entities[key], each.get(key)) for key in ("sub", "ses", *_SCAN_ENTITIES) if key in entities)
+        for each in own
+    )
+
+
+def b1_unit(b1: Companion) -> str | None:
+    """The unit that the map's sidecar states, if it does. BIDS lists the unit of a TB1map as "arbitrary"."""
+    stated = str(b1.metadata().get("Units") or "n/a").strip().lower()
+    if stated in ("n/a", "arbitrary"):
+        return None
     if unit := _B1_UNITS.get("deg" if stated in ("degree", "degrees") else stated):
         return unit
     raise InputError(

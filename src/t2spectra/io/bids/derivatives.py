@@ -2,16 +2,18 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from t2spectra.core.errors import InputError
 from t2spectra.core.outputs import OUTPUTS
+from t2spectra.core.parallel import Progress
 from t2spectra.core.result import Result
 from t2spectra.io.files import read_json, write_json
-from t2spectra.io.nifti.writer import MapWriter
+from t2spectra.io.results.folder import FitFiles
 from t2spectra.io.staging import check_writable, replacing
 
 BIDS_VERSION = "1.11.0"
@@ -29,7 +31,7 @@ _STANDARD_NAMES = {
     "proton_density": "S0map",
 }
 _IGNORED = ("*_t2spectra.*", "*_fit.json", "*_error.txt", "*_report.html", "*_regions*.tsv", "/group*")
-_UNITS = {"fraction": ("%", 100.0), "ms": ("s", 0.001), "signal units": ("arbitrary", 1.0)}
+_UNITS = {"fraction": "%", "ms": "s", "signal units": "arbitrary"}
 _README = """\
 T2 distributions and myelin water maps, fitted by t2spectra to multi-echo spin-echo (MESE) scans.
 
@@ -38,21 +40,10 @@ For each scan, *_fit.json records the inputs and settings, and *_report.html sho
 """
 
 
-def image_name(scan: str, output: str) -> str:
-    ending = _STANDARD_NAMES.get(output) or f"desc-{OUTPUTS[output].stem.replace('_', '')}_t2spectra"
-    return f"{scan}_{ending}.nii.gz"
-
-
-def unit(output: str) -> tuple[str, float]:
-    """The unit of an output's file, and the factor that takes it there. A distribution still sums to 1."""
-    about = OUTPUTS[output]
-    return (about.unit, 1.0) if output == "distribution" else _UNITS.get(about.unit, (about.unit, 1.0))
-
-
 def check_output(output: Path, raw: Path) -> None:
     """Refuse a folder in which a fit could replace someone else's files."""
     check_writable(output)
-    if (output / DESCRIPTION).exists():
+    if os.path.lexists(output / DESCRIPTION):
         description = read_json(output / DESCRIPTION)
         makers = description.get("GeneratedBy") if isinstance(description, dict) else None
         ours = isinstance(makers, list) and any(isinstance(m, dict) and m.get("Name") == "t2spectra" for m in makers)
@@ -77,7 +68,7 @@ def start_dataset(output: Path, raw: Path) -> None:
         description |= {"DatasetLinks": {"raw": link}, "SourceDatasets": [{"URL": link}]}
     texts = {DESCRIPTION: json.dumps(description, indent=2), ".bidsignore": "\n".join(_IGNORED), "README": _README}
     for name, text in texts.items():
-        if not (output / name).exists():
+        if not os.path.lexists(output / name):
             with replacing(output / name) as path:
                 path.write_text(text.rstrip() + "\n", "utf-8")
 
@@ -92,9 +83,38 @@ def sources(images: Iterable[Path], output: Path, raw: Path) -> list[str]:
     return [scheme + image.relative_to(raw).as_posix() for image in images]
 
 
-def write_images(result: Result, folder: Path, scan: str, outputs: Iterable[str], shared: dict[str, Any]) -> None:
-    """Write each output with its sidecar, to which `shared` adds fields."""
-    writer, settings, acquisition = MapWriter(result), result.settings, result.acquisition
+@dataclass(frozen=True, kw_only=True)
+class ScanFiles(FitFiles):
+    """The files of one scan's fit: named after the scan, in the units of BIDS, and each image with a sidecar."""
+
+    scan: str
+    fields: dict[str, Any] = field(default_factory=dict)  # for every sidecar
+
+    def name(self, file: str) -> str:
+        return f"{self.scan}_{file.replace('/', '_')}"
+
+    def holding(self, output: str) -> list[str]:
+        ending = _STANDARD_NAMES.get(output) or f"desc-{OUTPUTS[output].stem.replace('_', '')}_t2spectra"
+        return [self.name(f"{ending}.nii.gz"), self.name(f"{ending}.json")]
+
+    def unit(self, output: str) -> str:
+        """A distribution still sums to 1."""
+        own = OUTPUTS[output].unit
+        return own if output == "distribution" else _UNITS.get(own, own)
+
+    def write(self, result: Result, folder: Path, outputs: Sequence[str], progress: Progress) -> None:
+        super().write(result, folder, outputs, progress)
+        shared = _known_of(result) | self.fields
+        for output in outputs:
+            about = OUTPUTS[output]
+            sidecar = {"Description": f"{about.title}: {about.meaning}", "Units": self.unit(output)} | shared
+            if about.axis == "t2_ms":
+                sidecar["T2"] = result.t2_ms / 1000
+            write_json(folder / self.holding(output)[1], sidecar)
+
+
+def _known_of(result: Result) -> dict[str, Any]:
+    settings, acquisition = result.settings, result.acquisition
     method = "Regularized NNLS" if settings.method == "nnls" else f"Neural network '{result.estimator['name']}'"
     known = {
         "EstimationAlgorithm": f"{method}, for a multi-component T2 distribution",
@@ -105,11 +125,4 @@ def write_images(result: Result, folder: Path, scan: str, outputs: Iterable[str]
         "MagneticFieldStrength": acquisition.field_strength_t,
         "MRAcquisitionType": acquisition.dimensions,
     }
-    shared = {key: value for key, value in known.items() if value is not None} | shared
-    for output in outputs:
-        about, name, (units, scale) = OUTPUTS[output], image_name(scan, output), unit(output)
-        writer.write(folder / name, output, scale)
-        sidecar = {"Description": f"{about.title}: {about.meaning}", "Units": units} | shared
-        if about.axis == "t2_ms":
-            sidecar["T2"] = result.t2_ms / 1000
-        write_json(folder / name.replace(".nii.gz", ".json"), sidecar)
+    return {key: value for key, value in known.items() if value is not None}

@@ -1,20 +1,18 @@
 """What the output folder remembers of each scan, so that a rerun does only what is missing or has changed."""
 
 import hashlib
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from t2spectra.core.errors import InputError
-from t2spectra.io.bids.derivatives import image_name
-from t2spectra.io.files import check_file, read_json, write_json
-from t2spectra.io.results.folder import FORMAT_VERSION
-from t2spectra.io.staging import SCRATCH_PREFIX, replacing, staged
+from t2spectra.io.bids.derivatives import ScanFiles
+from t2spectra.io.destination import Destination, Record
+from t2spectra.io.files import check_file
+from t2spectra.io.results.folder import RECORD
+from t2spectra.io.staging import replacing
 
-Record = dict[str, Any]
+_SIGNATURE = "t2spectra: "  # tells our note of an error from another file of that name
 
 
 def fingerprints(paths: Sequence[Path]) -> list[dict[str, Any]]:
@@ -48,55 +46,39 @@ class ScanOutputs:
     folder: Path
     scan: str
 
-    def path(self, ending: str) -> Path:
-        return self.folder / f"{self.scan}_{ending}"
+    def path(self, name: str) -> Path:
+        return self.folder / ScanFiles(scan=self.scan).name(name)
 
-    def _record(self) -> Record:
-        """Empty if it is missing or damaged."""
-        path = self.path("fit.json")
-        try:
-            record = read_json(path)
-        except InputError:
-            return {}
-        if not isinstance(record, dict) or not isinstance(found := record.get("format_version"), int):
-            return {}
-        if found > FORMAT_VERSION:
-            raise InputError(f"{path} has format version {found}, which is newer. Upgrade t2spectra.")
-        return record
+    @property
+    def destination(self) -> Destination:
+        """Its marker is the MWF map, which is what people look for."""
+        files = ScanFiles(scan=self.scan)
+        return Destination(self.folder, files.name(RECORD), "fit", marker=files.holding("mwf")[0])
 
     def finished(self) -> Record | None:
         """The record of the last fit, if all its files are there and whole."""
-        record = self._record()
-        sizes = {self.folder / name: size for name, size in record.get("files", {}).items()}
-        return (
-            record if sizes and all(path.is_file() and path.stat().st_size == sizes[path] for path in sizes) else None
-        )
-
-    @contextmanager
-    def writing(self, record: Record) -> Iterator[Path]:
-        """Give an empty folder for the files. They and `record` then replace those of the last fit.
-
-        The MWF map, which is what people look for, goes first and comes last: it is there only beside a whole set.
-        """
-        marker, record_name = image_name(self.scan, "mwf"), self.path("fit.json").name
-        self.folder.mkdir(parents=True, exist_ok=True)
-        for name in (marker, record_name):
-            for left_by_a_kill in list(self.folder.glob(f"{SCRATCH_PREFIX}*/*/{name}")):
-                shutil.rmtree(left_by_a_kill.parents[1], ignore_errors=True)
-        with staged(self.folder, marker, list(self._record().get("files", ()))) as staging:
-            (staging / record_name).touch()  # tells whose scratch folder this is
-            yield staging
-            sizes = {path.name: path.stat().st_size for path in sorted(staging.iterdir()) if path.name != record_name}
-            write_json(staging / record_name, record | {"files": sizes})
+        record = self.destination.last_record()
+        sizes = {self.folder / name: about.get("size") for name, about in self.destination.listed(record).items()}
+        whole = all(path.is_file() and path.stat().st_size == size for path, size in sizes.items())
+        return record if sizes and whole else None
 
     def error(self) -> str | None:
         """Why the last attempt failed, if it did. The files of an earlier fit are kept."""
-        path = self.path("error.txt")
-        return path.read_text("utf-8").strip() if path.is_file() else None
+        note = self._note()
+        # Release 0.1.0 did not sign its notes. Those are never removed, so a finished fit overrules them.
+        if note and (note.startswith(_SIGNATURE) or not self.finished()):
+            return note.removeprefix(_SIGNATURE).strip()
+        return None
 
     def set_error(self, message: str | None) -> None:
+        if (note := self._note()) is not None and not note.startswith(_SIGNATURE):
+            return
         if message is None:
             self.path("error.txt").unlink(missing_ok=True)
             return
         with replacing(self.path("error.txt")) as path:
-            path.write_text(message + "\n", "utf-8")
+            path.write_text(f"{_SIGNATURE}{message}\n", "utf-8", "replace")
+
+    def _note(self) -> str | None:
+        path = self.path("error.txt")
+        return path.read_text("utf-8", "replace") if path.is_file() else None

@@ -1,8 +1,8 @@
 """The output folder of a fit: its files, `fit.json`, and the way back to a `Result`."""
 
 import platform
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,18 +11,21 @@ import numpy as np
 
 from t2spectra.core.errors import InputError
 from t2spectra.core.outputs import FLAG_MEANINGS, OUTPUTS
-from t2spectra.core.parallel import Progress, no_progress
+from t2spectra.core.parallel import Progress
+from t2spectra.core.paths import expanded
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.result import Result
-from t2spectra.core.scan import Acquisition
+from t2spectra.core.scan import Acquisition, Scan
 from t2spectra.core.settings import Settings
-from t2spectra.io.files import read_json, reading, write_json
+from t2spectra.core.versions import FORMAT_VERSIONS, stored_version
+from t2spectra.io.files import read_json, reading
 from t2spectra.io.nifti.volumes import VolumeFile
 from t2spectra.io.nifti.writer import MapWriter, file_positions
 from t2spectra.io.results import tables as result_tables
 
 RECORD = "fit.json"
-FORMAT_VERSION = 1
+SCALES = {"%": 100.0, "s": 0.001}  # from fractions and milliseconds to the units that a file may have instead
+_BIDS_LEVELS = ("", "anat/", "ses-*/anat/", "sub-*/anat/", "sub-*/ses-*/anat/")
 _LIBRARIES = ("t2spectra", "numpy", "scipy", "numba", "onnxruntime", "nibabel")
 
 
@@ -34,35 +37,59 @@ def file_name(name: str, table_extension: str | None = None) -> str:
     return (output.stem if output.axis else "maps") + table_extension
 
 
-def output_files(result: Result, names: Iterable[str] | None = None) -> dict[str, str]:
-    """The file of each output that the result has, or of those named."""
-    table_extension = None if result.mask.ndim >= 2 else result_tables.layout_of(result).extension
-    wanted = set(result.voxels if names is None else names)
-    return {name: file_name(name, table_extension) for name in OUTPUTS if name in wanted}
+@dataclass(frozen=True)
+class FitFiles:
+    """What a fit's files are called in a folder of its own, and how its outputs are written. BIDS has other ways."""
+
+    table_extension: str | None = None  # for independent decays, which get tables instead of images
+
+    @staticmethod
+    def of(source: Scan | Result) -> "FitFiles":
+        shape = source.mask.shape if isinstance(source, Result) else source.shape
+        return FitFiles(None if len(shape) >= 2 else result_tables.layout_of(source).extension)
+
+    def name(self, file: str) -> str:
+        """Of a file that holds none of `OUTPUTS`, such as the report."""
+        return file
+
+    def holding(self, output: str) -> list[str]:
+        """The output's file, then any that go with it."""
+        return [file_name(output, self.table_extension)]
+
+    def unit(self, output: str) -> str:
+        return OUTPUTS[output].unit
+
+    def write(self, result: Result, folder: Path, outputs: Sequence[str], progress: Progress) -> None:
+        files = {name: self.holding(name)[0] for name in _in_order(outputs)}
+        if self.table_extension:
+            result_tables.write_tables(result, folder, files)
+            return
+        writer = MapWriter(result)
+        done, total = 0, sum(result.voxels[name].size for name in files)
+        for name, file in files.items():
+            progress("Writing", done, total)
+            writer.write(folder / file, name, _scale(name, self.unit(name)))
+            done += result.voxels[name].size
 
 
-def write_outputs(result: Result, folder: Path, names: Iterable[str], progress: Progress = no_progress) -> None:
-    files = output_files(result, names)
-    if result.mask.ndim < 2:
-        result_tables.write_tables(result, folder, files)
-        return
-    writer = MapWriter(result)
-    done, total = 0, sum(result.voxels[name].size for name in files)
-    for name, file in files.items():
-        progress("Writing", done, total)
-        writer.write(folder / file, name)
-        done += result.voxels[name].size
+def _in_order(outputs: Iterable[str]) -> list[str]:
+    return sorted(outputs, key=list(OUTPUTS).index)
 
 
-def describe(result: Result, names: Iterable[str] | None = None) -> dict[str, Any]:
+def _scale(output: str, unit: str) -> float:
+    return 1.0 if unit == OUTPUTS[output].unit else SCALES.get(unit, 1.0)
+
+
+def describe(result: Result, names: Iterable[str] | None = None, files: FitFiles | None = None) -> dict[str, Any]:
     """The content of `fit.json`, for all the result's outputs or those named. No folder's name is in it."""
-    counts = result.flag_counts()
+    counts, files = result.flag_counts(), files or FitFiles.of(result)
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": FORMAT_VERSIONS["fit"],
         "outputs": {
-            name: {"file": file}
+            name: {"file": files.holding(name)[0]}
             | {key: value for key, value in asdict(OUTPUTS[name]).items() if value and key != "name"}
-            for name, file in output_files(result, names).items()
+            | {"unit": files.unit(name)}
+            for name in _in_order(result.voxels if names is None else names)
         },
         "flags": {
             str(flag.name).lower(): {"bit": flag.value, "meaning": meaning, "voxels": counts[flag]}
@@ -95,35 +122,37 @@ def _library_versions() -> dict[str, str]:
     return versions
 
 
-def write_record(result: Result, folder: Path, names: Iterable[str]) -> None:
-    """Write `fit.json`, which also lists the folder's files, so that an overwrite knows which are its own."""
-    record = describe(result, names) | {"files": sorted(path.name for path in folder.iterdir())}
-    write_json(folder / RECORD, record)
-
-
-def read_record(folder: Path) -> dict[str, Any]:
-    path = folder / RECORD
-    if not path.is_file():
-        raise InputError(f"{folder} has no {RECORD}, so it holds no finished fit. Give the output folder of one.")
-    record = read_json(path)
-    if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
-        raise InputError(f"{path} was not written by t2spectra. Give the output folder of a fit.")
-    if record["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {record['format_version']}, and this t2spectra reads up to "
-            f"{FORMAT_VERSION}. Upgrade t2spectra."
-        )
-    return record
+def find_record(path: Path) -> Path:
+    """Of the fit in a folder; or in BIDS, of the one scan under a folder, or of the scan that a file belongs to."""
+    if path.is_file():
+        stems = [path.name[:end] for end in range(len(path.name), 0, -1) if path.name[end - 1] == "_"]
+        found = [record for stem in [*stems, ""] if (record := path.with_name(stem + RECORD)).is_file()][:1]
+    elif (path / RECORD).is_file():
+        found = [path / RECORD]
+    else:
+        found = [record for level in _BIDS_LEVELS for record in sorted(path.glob(f"{level}sub-*_{RECORD}"))]
+    if not found:
+        raise InputError(f"{path} has no {RECORD}, so it holds no finished fit. Give the output folder of one.")
+    if len(found) > 1:
+        raise InputError(f"{path} holds the fits of {len(found)} scans. Give the record of one, such as {found[0]}.")
+    return found[0]
 
 
 def open_result(folder: str | Path) -> Result:
-    """Read a saved fit again. It has the outputs that were saved, and not the measured decays."""
-    folder = Path(folder)
-    record = read_record(folder)
-    with reading(folder / RECORD, "the record of a fit"):
+    """Read a saved fit again. It has the outputs that were saved, and not the measured decays.
+
+    For a scan of a BIDS study, give any of its output files, or a folder that holds no other scan's.
+    """
+    path = find_record(expanded(Path(folder)))
+    record = read_json(path)
+    stored_version(record, "fit", path)
+    with reading(path, "the record of a fit"):
         shape = tuple(record["shape"])
-        paths = {name: folder / Path(about["file"]).name for name, about in record["outputs"].items()}
+        paths = {name: path.with_name(Path(about["file"]).name) for name, about in record["outputs"].items()}
         mask, voxels, layout = (_read_images if len(shape) >= 2 else result_tables.read_tables)(paths, shape)
+        for name, about in record["outputs"].items():
+            if (scale := _scale(name, about["unit"])) != 1:
+                voxels[name] /= scale
         protocol: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in record["protocol"].items()
         }

@@ -1,7 +1,9 @@
 """Simulated sets with their truth, and the folder that holds one."""
 
 import zipfile
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,21 +12,21 @@ import numpy as np
 
 from t2spectra.core.errors import InputError
 from t2spectra.core.spectrum import bins_up_to
+from t2spectra.core.versions import stored_version
+from t2spectra.io.destination import Destination
 from t2spectra.io.files import read_json, reading, write_json
 from t2spectra.io.limits import check_size
 from t2spectra.io.nifti.geometry import Geometry
 from t2spectra.io.nifti.volumes import EchoStack, VolumeFile
 from t2spectra.io.nifti.writer import write_image
-from t2spectra.io.staging import check_writable, staged
 from t2spectra.simulation.pools import Pools
 from t2spectra.simulation.protocols import ProtocolRange
 from t2spectra.simulation.schema import Count, Positive, Range, Table, checked
 from t2spectra.simulation.tissues import Prior
 
-FORMAT_VERSION = 1
 RECORD, TRUTH, DECAYS, ECHOES, SIDECAR = "set.json", "truth.npz", "decays.npz", "echoes.nii.gz", "echoes.json"
 MASK, LABELS, TRUE_MWF = "mask.nii.gz", "labels.nii.gz", "true_mwf.nii.gz"
-_FILES = {False: (RECORD, TRUTH, DECAYS), True: (RECORD, TRUTH, ECHOES, SIDECAR, MASK, LABELS, TRUE_MWF)}  # by "image"
+_FILES = {False: (TRUTH, DECAYS), True: (TRUTH, ECHOES, SIDECAR, MASK, LABELS, TRUE_MWF)}  # by "image"
 
 
 class Design(Table, frozen=True, kw_only=True):
@@ -62,29 +64,24 @@ class SimulatedSet:
     geometry: Geometry = field(default_factory=lambda: Geometry.of_affine(np.eye(4)))
 
 
-def check_set_folder(folder: Path, overwrite: bool, image: bool) -> tuple[str, ...]:
-    """Refuse a folder that cannot take a set of this kind. Gives the files of an earlier set in it."""
-    check_writable(folder)
-    earlier: tuple[str, ...] = ()
-    if (folder / RECORD).exists():
-        if not overwrite:
-            raise InputError(f"{folder} already holds a simulated set. Choose another folder, or use --overwrite.")
-        earlier = _FILES[_read_record(folder)[1]]
-    if foreign := [name for name in _FILES[image] if name not in earlier and (folder / name).exists()]:
-        raise InputError(f"{folder / foreign[0]} exists, and is no part of a simulated set. Choose another folder.")
-    return earlier
+@contextmanager
+def set_folder(folder: Path, overwrite: bool, image: bool, inputs: Sequence[Any] = ()) -> Iterator[Destination]:
+    """Hold a folder for a set of this kind, or refuse it."""
+    destination = Destination(folder, RECORD, "set", overwrite=overwrite, inputs=inputs)
+    destination = replace(destination, unlisted=_FILES.get(destination.last_record().get("image", ""), ()))
+    with destination.held(_FILES[image]):
+        yield destination
 
 
-def write_set(simulated: SimulatedSet, folder: Path, overwrite: bool = False) -> Path:
+def write_set(simulated: SimulatedSet, destination: Destination) -> Path:
     """Write the folder whole or not at all. Gives the file of echoes, which `fit` reads."""
-    earlier = check_set_folder(folder, overwrite, simulated.labels is not None)
     design, pools, labels, times = simulated.design, simulated.pools, simulated.labels, simulated.echo_times_ms
     distribution = pools.distribution(design.grid_ms)
     mwf = design.mwf(distribution, design.grid_ms)
     truth: dict[str, Any] = {"distribution": distribution, "t2_ms": design.grid_ms, "mwf": mwf}
     truth |= {f"pool_{name}": values for name, values in vars(pools).items()}
     truth |= {name: getattr(simulated, name) for name in ("flip_angle_deg", "snr", "echo_times_ms", "protocol_of")}
-    with staged(folder, RECORD, earlier or None) as staging:
+    with destination.writing({"image": labels is not None, "design": msgspec.to_builtins(design)}) as staging:
         np.savez(staging / TRUTH, **truth)
         if labels is None:
             own_times = times[0] if len(times) == 1 else times[simulated.protocol_of]
@@ -96,9 +93,7 @@ def write_set(simulated: SimulatedSet, folder: Path, overwrite: bool = False) ->
             for name, image in images.items():
                 write_image(staging / name, image, simulated.geometry)
             write_json(staging / SIDECAR, {"EchoTime": (times[0] / 1000).tolist(), "MRAcquisitionType": "3D"})
-        record = {"format_version": FORMAT_VERSION, "image": labels is not None, "design": design}
-        write_json(staging / RECORD, msgspec.to_builtins(record))
-    return folder / (DECAYS if labels is None else ECHOES)
+    return destination.folder / (DECAYS if labels is None else ECHOES)
 
 
 def read_set(folder: Path) -> SimulatedSet:
@@ -136,8 +131,7 @@ def _read_record(folder: Path) -> tuple[Design, bool]:
         raise InputError(f"{folder} holds no {RECORD}. Give a folder that `t2spectra simulate` wrote.")
     with reading(folder / RECORD, "the record of a simulated set"):
         record = read_json(folder / RECORD)
-        if record["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{folder} has set format {record['format_version']}, which is newer. Upgrade t2spectra.")
+        stored_version(record, "set", folder / RECORD)
         return checked(record["design"], Design, folder / RECORD), bool(record["image"])
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from t2spectra.core.outputs import OUTPUTS
 from t2spectra.core.parallel import chunks
 from t2spectra.core.result import Result
+from t2spectra.core.scan import Scan
 from t2spectra.io.tsv import as_text
 
 DELIMITERS = {".tsv": "\t", ".csv": ","}
@@ -25,8 +26,8 @@ class TableLayout:
     names: tuple[str, ...] = ()  # of the decays, if the table gave any
 
 
-def layout_of(result: Result) -> TableLayout:
-    return result.layout if isinstance(result.layout, TableLayout) else TableLayout()
+def layout_of(source: Scan | Result) -> TableLayout:
+    return source.layout if isinstance(source.layout, TableLayout) else TableLayout()
 
 
 def write_tables(result: Result, folder: Path, files: dict[str, str]) -> None:

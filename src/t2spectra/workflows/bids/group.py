@@ -10,14 +10,15 @@ from typing import Any
 from t2spectra.core.errors import InputError
 from t2spectra.io.bids.dataset import Dataset, MeseScan
 from t2spectra.io.bids.records import ScanOutputs, unchanged
+from t2spectra.io.destination import Destination
 from t2spectra.io.maps import TITLES
-from t2spectra.io.staging import replacing
 from t2spectra.io.tsv import write_table
 from t2spectra.report.group import write_group_report
 from t2spectra.workflows.bids.job import scan_files
 from t2spectra.workflows.bids.study import Study
 
 TABLE, REGIONS, PAGE = "group.tsv", "group_regions.tsv", "group_report.html"
+RECORD = "group_record.json"
 IDENTITY = ("participant_id", "session_id", "scan")
 
 Row = dict[str, Any]
@@ -36,6 +37,19 @@ def gather_study(study: Study, output: Path, derivatives: Sequence[Path] = ()) -
 
     Masks, labels and B1 maps are looked for within the raw dataset, and in `derivatives`.
     """
+    destination = Destination(output, RECORD, "group", marker=PAGE, unlisted=_released_files(output))
+    with destination.held([TABLE, PAGE], wait=True):
+        return _gather(study, destination, derivatives)
+
+
+def _released_files(output: Path) -> list[str]:
+    """Release 0.1.0 kept no record of the group's files, but signed their page."""
+    is_ours = (output / PAGE).is_file() and b'"brand">t2spectra 0.1.0<' in (output / PAGE).read_bytes()
+    return [TABLE, REGIONS, PAGE] if is_ours else []
+
+
+def _gather(study: Study, destination: Destination, derivatives: Sequence[Path]) -> Gathered:
+    output = destination.folder
     roots = [study.dataset.root, *(Dataset(folder).root for folder in derivatives)]
     rows, tables, recipes, unchecked = [], [], set(), 0
     for scan in study:
@@ -53,18 +67,15 @@ def gather_study(study: Study, output: Path, derivatives: Sequence[Path] = ()) -
 
     at_end = ("report", "error")
     columns = [*dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row if key not in at_end)]
-    with replacing(output / TABLE) as path:
-        write_table(path, ({key: row.get(key) for key in (*columns, *at_end)} for row in rows))
-    if tables:
-        columns = list({key: None for row in _regions(tables) for key in row})
-        with replacing(output / REGIONS) as path, path.open("w", encoding="utf-8", newline="") as stream:
-            writer = csv.DictWriter(stream, columns, restval="n/a", delimiter="\t", lineterminator="\n")
-            writer.writeheader()
-            writer.writerows(_regions(tables))
-    else:
-        (output / REGIONS).unlink(missing_ok=True)
-    with replacing(output / PAGE) as path:
-        write_group_report(rows, path, _regions(tables))
+    with destination.writing({}) as staging:
+        write_table(staging / TABLE, ({key: row.get(key) for key in (*columns, *at_end)} for row in rows))
+        if tables:
+            columns = list({key: None for row in _regions(tables) for key in row})
+            with (staging / REGIONS).open("w", encoding="utf-8", newline="") as stream:
+                writer = csv.DictWriter(stream, columns, restval="n/a", delimiter="\t", lineterminator="\n")
+                writer.writeheader()
+                writer.writerows(_regions(tables))
+        write_group_report(rows, staging / PAGE, _regions(tables))
 
     first, *others = map(json.loads, recipes)
     differing = [key for key in first if any(other.get(key) != first[key] for other in others)]

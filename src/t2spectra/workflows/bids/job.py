@@ -10,17 +10,19 @@ from typing import Any, Literal
 import numpy as np
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.parallel import no_progress
 from t2spectra.core.result import Result
 from t2spectra.core.scan import Scan
 from t2spectra.core.settings import Settings
 from t2spectra.io import echo_times
 from t2spectra.io.bids import derivatives
-from t2spectra.io.bids.companions import NONE, SUFFIXES, Companion, b1_unit, find_companion
+from t2spectra.io.bids.companions import NONE, SUFFIXES, Companion, b1_unit, candidates, find_companion
 from t2spectra.io.bids.dataset import Dataset, MeseScan, read_merged
 from t2spectra.io.bids.records import ScanOutputs, fingerprints, unchanged
+from t2spectra.io.destination import Destination
 from t2spectra.io.maps import Kind
 from t2spectra.io.nifti.series import echo_number, read_series
-from t2spectra.io.results.folder import describe
+from t2spectra.workflows.save import coming_files, regions_of, write_fit
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,19 @@ class Request:
 class Outcome:
     status: Literal["fitted", "up to date", "failed"]
     messages: tuple[str, ...] = ()  # a fit's notes, or why it failed
+    verdict: str | None = None
 
 
 def run_job(scan: MeseScan, request: Request) -> Outcome:
     """Fit the scan unless its outputs are up to date. Whatever goes wrong fails this scan alone."""
     try:
-        return _run(scan, request)
+        if not (request.output / derivatives.DESCRIPTION).exists() or request.version != version("t2spectra"):
+            raise InputError(
+                f"The worker needs t2spectra {request.version}, and the output folder at the path where the command "
+                "has it."
+            )
+        with request.outputs(scan).destination.held(wait=True):  # for another run that is at this scan
+            return _run(scan, request)
     except Exception as error:
         return failure(error, scan, request)
 
@@ -83,10 +92,6 @@ def scan_files(echoes: dict[Path, list[Path]]) -> list[Path]:
 
 
 def _run(scan: MeseScan, request: Request) -> Outcome:
-    if not (request.output / derivatives.DESCRIPTION).exists() or request.version != version("t2spectra"):
-        raise InputError(
-            f"The worker needs t2spectra {request.version}, and the output folder at the path where the command has it."
-        )
     echoes, companions = scan.echoes(), _companions(scan, request)
     inputs = {"scan": scan_files(echoes)} | {kind: _files(kind, found) for kind, found in companions.items()}
     outputs, extras = request.outputs(scan), [name for name in ("report", "distribution") if getattr(request, name)]
@@ -98,12 +103,15 @@ def _run(scan: MeseScan, request: Request) -> Outcome:
         and set(extras) <= set(last["extras"])
         and all(unchanged(paths, last["inputs"][kind]) for kind, paths in inputs.items())
     ):
-        return Outcome("up to date")
+        return Outcome("up to date", verdict=last["row"]["verdict"])
+    destination = replace(outputs.destination, inputs=[path for paths in inputs.values() for path in paths])
+    parts = {"report": request.report, "distribution": request.distribution, "labels": "labels" in companions}
+    destination.check(coming_files(derivatives.ScanFiles(scan=scan.name), **parts))
     # Taken before the files are read, so that a change meanwhile shows at the next run.
     prints = {kind: fingerprints(paths) for kind, paths in inputs.items()}
     places = {kind: _within(inputs[kind], scan.dataset, found.dataset) for kind, found in companions.items()}
     provenance = {"recipe": request.recipe, "inputs": prints, "companions": places, "extras": extras}
-    return Outcome("fitted", _fit_and_write(scan, request, echoes, companions, provenance).warnings)
+    return _fit_and_write(scan, request, destination, echoes, companions, provenance)
 
 
 def _companions(scan: MeseScan, request: Request) -> dict[Kind, Companion]:
@@ -111,7 +119,7 @@ def _companions(scan: MeseScan, request: Request) -> dict[Kind, Companion]:
     found = {}
     for kind, suffix in SUFFIXES.items():
         wanted = request.filters.get(kind)
-        if wanted == NONE or (kind == "b1" and request.settings.flip_angle_deg is not None):
+        if not _looks_for(kind, request):
             continue
         companion = find_companion(scan, request.derivatives, kind, wanted)
         if not companion and (wanted or (kind == "b1" and request.settings.b1_unit)):
@@ -124,6 +132,10 @@ def _companions(scan: MeseScan, request: Request) -> dict[Kind, Companion]:
         if companion:
             found[kind] = companion
     return found
+
+
+def _looks_for(kind: Kind, request: Request) -> bool:
+    return request.filters.get(kind) != NONE and (kind != "b1" or request.settings.flip_angle_deg is None)
 
 
 def _files(kind: Kind, companion: Companion) -> list[Path]:
@@ -150,44 +162,43 @@ def _read(echoes: dict[Path, list[Path]], request: Request) -> Scan:
 def _fit_and_write(
     scan: MeseScan,
     request: Request,
+    destination: Destination,
     echoes: dict[Path, list[Path]],
     companions: dict[Kind, Companion],
     provenance: dict[str, Any],
-) -> Result:
+) -> Outcome:
     # A rerun with nothing to do has no need of the numerical libraries.
     from t2spectra.fitting.fit import fit
     from t2spectra.io.lookup import read_label_names
-    from t2spectra.report.page import write_report
     from t2spectra.workflows.fit_files import load_maps
-    from t2spectra.workflows.regions import summarise_regions, write_regions
 
     options = asdict(request.settings)
+    notes = []
     if "b1" in companions:
-        options["b1_unit"] = request.settings.b1_unit or b1_unit(companions["b1"])
+        stated = request.settings.b1_unit or b1_unit(companions["b1"])
+        options["b1_unit"] = stated or "percent"
+        if not stated:
+            notes.append("Its B1 map states no unit: it was taken as percent, which BIDS recommends.")
     tables = companions["labels"].sidecars(".tsv") if "labels" in companions else []
     label_names = read_label_names(tables[-1]) if tables else None
     used = {kind: found.file.path for kind, found in companions.items()}
     signal, maps = load_maps(_read(echoes, request), used)
     if request.derivatives and "mask" not in used and request.filters.get("mask") != NONE:
-        signal = replace(signal, notes=(*signal.notes, "No mask was found for it: all but the background was fitted."))
+        notes.append("No mask was found for it: all but the background was fitted.")
+    if "b1" not in used and _looks_for("b1", request) and (others := candidates(scan, request.derivatives, "b1")):
+        notes.append(f"{others[0].file.path.name} was not used: its IntendedFor, run or space is not this scan's.")
+    signal = replace(signal, notes=(*signal.notes, *notes))
     result = fit(signal, mask=maps.get("mask"), b1=maps.get("b1"), **options)
-    regions = summarise_regions(result, maps["labels"], label_names) if "labels" in maps else None
+    regions = regions_of(result, maps.get("labels"), label_names, no_progress)
 
-    names = [name for name in result.voxels if request.distribution or name != "distribution"]
-    record = describe(result, names) | {"bids": provenance | {"row": _row(result, used)}}
-    for name, about in record["outputs"].items():
-        about |= {"file": derivatives.image_name(scan.name, name), "unit": derivatives.unit(name)[0]}
     shared = {
         "SkullStripped": "mask" in companions and "brain" in companions["mask"].file.entities.values(),
         "Sources": derivatives.sources(echoes, request.output, scan.dataset.root),
     }
-    with request.outputs(scan).writing(record) as folder:
-        derivatives.write_images(result, folder, scan.name, names, shared)
-        if regions is not None:
-            write_regions(regions, folder, f"{scan.name}_")
-        if request.report:
-            write_report(result, folder / f"{scan.name}_report.html", regions)
-    return result
+    files, row = derivatives.ScanFiles(scan=scan.name, fields=shared), _row(result, used)
+    parts: dict[str, Any] = {"report": request.report, "distribution": request.distribution}
+    write_fit(result, destination, files, regions, more_record={"bids": provenance | {"row": row}}, **parts)
+    return Outcome("fitted", result.warnings, row["verdict"])
 
 
 def _row(result: Result, used: dict[Kind, Path]) -> dict[str, Any]:
