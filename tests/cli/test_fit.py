@@ -57,7 +57,7 @@ def test_a_subset_of_echoes_and_a_variable(run, tmp_path):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("-o taken", "--overwrite"),
+        ("-o taken", "flags.nii.gz"),
         ("-o taken --overwrite --mask taken/flags.nii.gz", "is an input"),
         ("-o scan.nii.gz", "not a folder"),
         ("-o out --mask absent.nii", "absent.nii does not exist"),

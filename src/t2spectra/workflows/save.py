@@ -87,7 +87,7 @@ def write_fit(
             from t2spectra.report.page import write_report
 
             progress("Writing the report", 0, 1)
-            write_report(result, staging / files.name(REPORT), regions)
+            write_report(result, staging / files.name(REPORT), regions, study=files.study_page)
         for name, write in (further or {}).items():
             path = staging / files.name(name)
             path.parent.mkdir(parents=True, exist_ok=True)

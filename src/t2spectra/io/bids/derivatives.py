@@ -17,7 +17,7 @@ from t2spectra.io.results.folder import FitFiles
 from t2spectra.io.staging import check_writable, replacing
 
 BIDS_VERSION = "1.11.0"
-DESCRIPTION = "dataset_description.json"
+DESCRIPTION, GROUP_PAGE = "dataset_description.json", "group_report.html"
 
 # The outputs that BIDS has a suffix for. The others are named after this program, and listed in .bidsignore.
 _STANDARD_NAMES = {

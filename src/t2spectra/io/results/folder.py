@@ -42,6 +42,7 @@ class FitFiles:
     """What a fit's files are called in a folder of its own, and how its outputs are written. BIDS has other ways."""
 
     table_extension: str | None = None  # for independent decays, which get tables instead of images
+    study_page: str | None = None  # the way from the report to the page of its study
 
     @staticmethod
     def of(source: Scan | Result) -> "FitFiles":

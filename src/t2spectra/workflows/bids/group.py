@@ -1,7 +1,6 @@
 """The group level: one table of a study's scans, one of their regions, and a page."""
 
 import csv
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 from t2spectra.core.errors import InputError
 from t2spectra.io.bids.dataset import Dataset, MeseScan
+from t2spectra.io.bids.derivatives import GROUP_PAGE
 from t2spectra.io.bids.records import ScanOutputs, unchanged
 from t2spectra.io.destination import Destination
 from t2spectra.io.maps import TITLES
@@ -17,7 +17,7 @@ from t2spectra.report.group import write_group_report
 from t2spectra.workflows.bids.job import scan_files
 from t2spectra.workflows.bids.study import Study
 
-TABLE, REGIONS, PAGE = "group.tsv", "group_regions.tsv", "group_report.html"
+TABLE, REGIONS, PAGE = "group.tsv", "group_regions.tsv", GROUP_PAGE
 RECORD = "group_record.json"
 IDENTITY = ("participant_id", "session_id", "scan")
 
@@ -51,14 +51,14 @@ def _released_files(output: Path) -> list[str]:
 def _gather(study: Study, destination: Destination, derivatives: Sequence[Path]) -> Gathered:
     output = destination.folder
     roots = [study.dataset.root, *(Dataset(folder).root for folder in derivatives)]
-    rows, tables, recipes, unchecked = [], [], set(), 0
+    rows, tables, recipes, unchecked = [], [], {}, 0
     for scan in study:
         outputs = ScanOutputs(output / scan.folder, scan.name)
         row, last = _row(scan, outputs, roots)
         rows.append(row)
         if last:
             as_resolved = {"slice_profile": row["slice_profile"]} if "slice_profile" in row else {}
-            recipes.add(json.dumps(last["recipe"] | as_resolved))
+            recipes[scan.name] = last["recipe"] | as_resolved
             unchecked += not all(_copies(last, roots).values())
             if "labels" in row:
                 tables.append(({key: row[key] for key in IDENTITY}, outputs.path("regions.tsv")))
@@ -75,9 +75,9 @@ def _gather(study: Study, destination: Destination, derivatives: Sequence[Path])
                 writer = csv.DictWriter(stream, columns, restval="n/a", delimiter="\t", lineterminator="\n")
                 writer.writeheader()
                 writer.writerows(_regions(tables))
-        write_group_report(rows, staging / PAGE, _regions(tables))
+        write_group_report(rows, staging / PAGE, _regions(tables), settings=recipes)
 
-    first, *others = map(json.loads, recipes)
+    first, *others = recipes.values()
     differing = [key for key in first if any(other.get(key) != first[key] for other in others)]
     files = [output / name for name in (TABLE, REGIONS, PAGE) if tables or name != REGIONS]
     return Gathered(rows, files, differing, unchecked)

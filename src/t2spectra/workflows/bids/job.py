@@ -105,7 +105,11 @@ def _run(scan: MeseScan, request: Request) -> Outcome:
     ):
         return Outcome("up to date", verdict=last["row"]["verdict"])
     destination = replace(outputs.destination, inputs=[path for paths in inputs.values() for path in paths])
-    parts = {"report": request.report, "distribution": request.distribution, "labels": "labels" in companions}
+    parts: dict[str, Any] = {
+        "report": request.report,
+        "distribution": request.distribution,
+        "labels": "labels" in companions,
+    }
     destination.check(coming_files(derivatives.ScanFiles(scan=scan.name), **parts))
     # Taken before the files are read, so that a change meanwhile shows at the next run.
     prints = {kind: fingerprints(paths) for kind, paths in inputs.items()}
@@ -195,7 +199,8 @@ def _fit_and_write(
         "SkullStripped": "mask" in companions and "brain" in companions["mask"].file.entities.values(),
         "Sources": derivatives.sources(echoes, request.output, scan.dataset.root),
     }
-    files, row = derivatives.ScanFiles(scan=scan.name, fields=shared), _row(result, used)
+    study_page = "../" * len(scan.folder.parts) + derivatives.GROUP_PAGE
+    files, row = derivatives.ScanFiles(scan=scan.name, fields=shared, study_page=study_page), _row(result, used)
     parts: dict[str, Any] = {"report": request.report, "distribution": request.distribution}
     write_fit(result, destination, files, regions, more_record={"bids": provenance | {"row": row}}, **parts)
     return Outcome("fitted", result.warnings, row["verdict"])
