@@ -10,6 +10,9 @@ from t2spectra.core.outputs import OUTPUTS, Output
 from t2spectra.report.group import FIGURES, outliers, write_group_report
 from t2spectra.report.verdict import quality_figures
 
+keys = pytest.importorskip("selenium.webdriver").Keys
+Select = pytest.importorskip("selenium.webdriver.support.select").Select
+
 
 @pytest.fixture
 def rows(result, rng):
@@ -42,7 +45,7 @@ def test_odd_scans_stand_out_with_their_reasons(page, rows):
     assert "sub-03" in page("#figures svg").text
     link = page("#scans a")
     assert link.get_attribute("href") == (page.path.parent / "sub 03/report.html").as_uri()
-    link.send_keys("\t")
+    link.send_keys(keys.TAB)
     assert page("#followed").text == "sub-05"
 
 
@@ -66,7 +69,7 @@ def test_poor_scans_stand_out_even_when_all_are_alike(page, rows):
 
 
 def choose(page, selector, text):
-    pytest.importorskip("selenium.webdriver.support.select").Select(page(selector)).select_by_visible_text(text)
+    Select(page(selector)).select_by_visible_text(text)
 
 
 def dots(page, selector):
@@ -195,7 +198,7 @@ def test_change_is_drawn_for_each_participant(page, rows):
         "sub-5_ses-2", "Change: -0.0150", "90% interval -0.0170 to -0.0130", "From 0.150 to 0.135", "group: <b>MS</b>"
     ]  # fmt: skip
 
-    page("#change-table :checked").send_keys("\ue015")  # the down arrow
+    page("#change-table :checked").send_keys(keys.ARROW_DOWN)
     assert "From 0.040 to 0.043" in point_at(page, "#paired svg", dots(page, "#paired")[0][0])
 
 

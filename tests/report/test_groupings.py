@@ -24,3 +24,10 @@ def test_a_difference_is_told_once_and_an_unknown_fact_is_none():
     rows = [{"scan": "a", "method": "nnls", "vendor": "GE"}, {"scan": "b", "method": "network", "vendor": "n/a"}]
     found = protocols(rows, {row["scan"]: {"method": row["method"], "spatial": None} for row in rows})
     assert differences(found) == [{"nnls": 1, "network": 1}]
+
+
+def test_a_setting_that_differs_is_told_although_the_fact_of_its_name_does_not():
+    found = protocols(
+        [{"scan": scan, "echoes": 3} for scan in "ab"], {"a": {"echoes": "1,2,4"}, "b": {"echoes": "1,3,4"}}
+    )
+    assert differences(found) == [{"echoes 1,2,4": 1, "echoes 1,3,4": 1}]

@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import patch
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,6 +18,7 @@ from t2spectra.core.outputs import Flag
 from t2spectra.fitting.quality import predicted_decays
 from t2spectra.io.results.tables import TableLayout
 from t2spectra.report import page as report
+from t2spectra.report import verdict
 from t2spectra.report.page import write_report
 from t2spectra.report.styles import colour_table
 from t2spectra.report.viewer import overlaps_of
@@ -132,14 +134,14 @@ def test_selections_keep_their_flags_and_names(page, result):
     page("#radius").send_keys(keys.ARROW_UP)
     page("#keep").click()
     page("#kept input").send_keys('=1+"é"')
-    assert page("#kept .flags").text == "too noisy (3)" and '=1+"é"' in page.texts("#kept-spectra text")
+    assert page("#kept .flags").text == "Flagged: too noisy (3)" and '=1+"é"' in page.texts("#kept-spectra text")
     (row,) = page.table("#save-kept", "selections.tsv")
     assert (row["name"], row["flagged_voxels"], row["flags"]) == ('\'=1+"é"', "3", "too noisy (3)")
 
 
 def test_selections_are_added_once_and_removals_can_be_undone(page, result):
     def kept():
-        return [int(re.search(r"\d+", place)[0]) for place in page.texts("#kept td:first-of-type")]
+        return [int(re.search(r"\d+", place)[0]) for place in page.texts("#kept .where")]
 
     write_report(result, page.path)
     page.open()
@@ -236,6 +238,18 @@ def test_an_array_with_no_geometry_is_measured_in_voxels(page, result):
     page("#radius").send_keys(keys.ARROW_UP * 2)
     assert "voxels of unknown size" in page(".facts").text and page("#probe-name").text.startswith("Within 2 voxels")
     assert not re.search(r"\bmm\b", page("body").text)
+
+
+def test_a_result_with_no_mwf_leads_with_its_first_fraction(page, result, labels):
+    regions = summarise_regions(result, labels)
+    other = replace(result, voxels={name: values for name, values in result.voxels.items() if name != "mwf"})
+    checks = verdict.checks(result)
+    with patch.object(verdict, "checks", lambda _: checks):
+        write_report(other, page.path, regions)
+    page.open()
+    title, _, value = page("#probe-main").text.rpartition(" ")
+    assert title == "Intra/extracellular fraction" and f"{title}, mean" in page.texts("#region-table th")
+    assert float(value) == pytest.approx(result.ie_fraction[selected(page)], abs=6e-4)
 
 
 def test_the_link_back_to_the_study(page, result):

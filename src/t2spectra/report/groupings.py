@@ -33,11 +33,11 @@ def protocols(rows: Sequence[Row], settings: Mapping[str, Row]) -> list[Protocol
     """How each scan was acquired and fitted. Of the `settings`, only those that differ within the study are told."""
     recorded = [settings.get(row["scan"], {}) for row in rows]
     names = dict.fromkeys(name for own in recorded for name in own)
+    told = {name for name in PROTOCOL if len({text_of(row, name) for row in rows}) > 1}
     unlike = [name for name in names if len({setting_text(own[name]) for own in recorded if name in own}) > 1]
     found = []
     for row, own in zip(rows, recorded, strict=True):
         facts = [(name, form.format(_fact(row, name))) for name, form in PROTOCOL.items() if text_of(row, name)]
-        told = {name for name, _ in facts} - {"model"}  # two models can have one name
         facts += [
             (f"setting {name}", f"{name} {setting_text(own[name])}") for name in unlike if name in own.keys() - told
         ]

@@ -54,7 +54,7 @@ def write_report(
         "regions": region_data,
         "t2_ms": listed(result.t2_ms),
         "echo_times_ms": listed(result.echo_times_ms),
-        "cutoffs_ms": [result.settings.myelin_cutoff_ms, result.settings.free_water_cutoff_ms],
+        "windows": [{"name": name, "up_to_ms": end} for name, end in _windows(result).items()],
         "echo_misfit": listed(result.echo_misfit),
         "echo_misfit_limit": verdict.echo_misfit_limits(result)[0],
         "flagged_share": float(np.mean(result.voxels["flags"] != 0)),
@@ -102,6 +102,15 @@ def _facts(result: Result) -> list[str]:
     return [fact for fact in facts if isinstance(fact, str)]
 
 
+def _windows(result: Result) -> dict[str, float | None]:
+    """Where each named part of the spectrum ends."""
+    return {
+        "myelin": result.settings.myelin_cutoff_ms,
+        "intra/extracellular": result.settings.free_water_cutoff_ms,
+        "free water": float(result.t2_ms[-1]),
+    }
+
+
 def _spread(values: np.ndarray) -> list[float]:
     """The mean, then the 5th, 25th, 50th, 75th and 95th percentiles."""
     values = values[np.isfinite(values)]
@@ -112,8 +121,9 @@ def _spread(values: np.ndarray) -> list[float]:
 
 def _histograms(result: Result) -> dict[str, Any]:
     maps = {name: sample(result.voxels[name]) for name in ("snr", "flip_angle_deg")}
-    if "mwf_low" in result.voxels:
-        maps["interval"] = sample(result.voxels["mwf_high"]) - sample(result.voxels["mwf_low"])
+    main = measures(result.voxels)[0]
+    if f"{main}_low" in result.voxels:
+        maps["interval"] = sample(result.voxels[f"{main}_high"]) - sample(result.voxels[f"{main}_low"])
     histograms = {}
     for name, values in maps.items():
         high = verdict.percentile(values, 98)

@@ -1,8 +1,7 @@
 // Small SVG charts. They carry their own colours and font, so that a saved one looks the same.
 
 const INK = "#1d2733", FAINT = "#5b6776", RULE = "#dde2e8", BLUE = "#17629e", ORANGE = "#c8500f";
-// Okabe and Ito's hues, which stay apart with colour blindness, darkened where text needs it.
-const SERIES = [BLUE, ORANGE, "#00875f", "#b0558c", "#a67c00", "#3f9fd6", INK, "#7d7d7d"];
+const SERIES = [BLUE, ORANGE, "#00875f", "#b0558c", "#a67c00", "#3f9fd6", INK, "#7d7d7d"]; // for groups and curves
 
 const byId = (id) => document.getElementById(id);
 const range = (count) => Array.from({ length: count }, (_, i) => i);

@@ -6,16 +6,17 @@ const measuredDecay = ({ fitted, residual }, row) => {
   return fitted(row).map((value, echo) => value + rest[echo]);
 };
 const t2Axis = { low: data.t2_ms[0], high: data.t2_ms.at(-1), log: true };
+const WINDOW_COLOURS = ["#e8a33d", "#ffffff", "#4aa3e8"];
 const ITEM = data.image ? "voxel" : "decay";
 
 // Axes for spectra of up to `peak`, over the windows. `below` is room for a key.
 function spectrumPlot(label, peak, top, below = 0) {
   const root = drawing(460, 225 + below, label), high = 1.05 * Math.max(peak, 0.01);
   const plot = new Plot(root, [50, top, 446, 190], { ...t2Axis, title: "T2 (ms)" }, { low: 0, high, count: 4, title: "Fraction" });
-  const edges = [t2Axis.low, ...data.cutoffs_ms, t2Axis.high].map((t2) => Math.min(Math.max(t2, t2Axis.low), t2Axis.high));
-  [["myelin", "#e8a33d"], ["intra/extracellular", "#ffffff"], ["free water", "#4aa3e8"]].forEach(([name, fill], i) => {
+  const edges = [t2Axis.low, ...data.windows.map(({ up_to_ms }) => Math.min(Math.max(up_to_ms, t2Axis.low), t2Axis.high))];
+  data.windows.forEach(({ name }, i) => {
     const [from, to] = [plot.x(edges[i]), plot.x(edges[i + 1])];
-    plot.box(edges[i], edges[i + 1], 0, high, { fill, opacity: 0.13 });
+    plot.box(edges[i], edges[i + 1], 0, high, { fill: WINDOW_COLOURS[i % WINDOW_COLOURS.length], opacity: 0.13 });
     if (to - from > 5 * name.length) plot.text((from + to) / 2, top - 5, name);
   });
   return { root, plot, high };

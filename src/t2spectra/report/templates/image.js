@@ -1,7 +1,7 @@
 // Slices of the maps, on canvases. A cell is [slice, row, column] of what the page holds.
 
 const FLAG_COLOURS = [[150, 150, 255], [255, 90, 210], [70, 160, 255], [255, 70, 50], [255, 205, 40], [60, 220, 150]];
-const OUTLINE_COLOURS = ["#5dff7a", "#ff5ad2", "#ffffff", "#ffe14a", "#6fb7ff", "#ff6a4d"];
+const OUTLINE_COLOURS = ["#5dff7a", "#6fb7ff", "#ffffff", "#ff5ad2", "#ffe14a", "#ff6a4d"];
 const SIZE_ERROR = 1e-4; // of a voxel's size in a header, relative; a voxel on a disc's rim belongs to it
 const flagBits = Object.keys(data.flags).map(Number);
 const titleOf = (name) => data.maps[name]?.title ?? "Flags";

@@ -1,7 +1,8 @@
 // Puts the report together.
 
 function checkChart(key, label, x, y) {
-  const root = byId(`check-${key}`).appendChild(drawing(220, 72, label));
+  const root = drawing(220, 72, label);
+  byId(`check-${key}`)?.append(root); // not every scan has every check
   return new Plot(root, [8, 4, 208, 54], { count: 4, ...x }, { ...y, bare: true });
 }
 

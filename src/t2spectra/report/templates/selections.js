@@ -24,12 +24,13 @@ function selectionTable() {
     // The second click of a double click would fall on the row that moved up.
     button.onclick = (event) => event.detail > 1 || remove([selection]);
     const values = columns.map((name) => withSd(figures[name]) + unitOf(name));
-    return tableRow(input, [textCell(place), tally(rows.length), ...values, html("td", { class: "text flags" }, flags || "none"), button]);
+    const where = html("td", { class: "text where" }, html("p", {}, place), html("p", { class: "flags" }, flags && `Flagged: ${flags}`));
+    return tableRow(input, [where, tally(rows.length), ...values, button]);
   }
 
   function draw() {
     const titles = ["Name", textTitle("Selection"), "Voxels", ...columns.map((name) => (name === MAIN ? data.main.title : titleOf(name)))];
-    fillTable(byId("kept").querySelector("table"), [...titles, textTitle("Flags"), ""], listed().map(rowOf));
+    fillTable(byId("kept").querySelector("table"), [...titles, ""], listed().map(rowOf));
     byId("kept").hidden = false;
     byId("save-kept").disabled = byId("clear-kept").disabled = !listed().length;
     byId("undo-kept").disabled = !removals.length;

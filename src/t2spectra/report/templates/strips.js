@@ -50,10 +50,12 @@ function stripChart({ title, caption = title, values, odd, median, voxels, low, 
     drawDots(plot, placed.filter(({ scan }) => !odd.includes(scan)), SERIES[lane], known.length > 100 ? 4.5 : 7);
     return placed;
   });
-  for (const { x, y, scan } of dots.filter(({ scan }) => odd.includes(scan))) {
+  const diamonds = dots.filter(({ scan }) => odd.includes(scan));
+  for (const { x, y, scan } of diamonds) {
     const side = x > (plot.left + plot.right) / 2 ? -1 : 1, fill = grouped ? SERIES[grouping.of_scan[scan]] : ORANGE;
     plot.add("path", { d: `M${x - 6},${y}l6,-6l6,6l-6,6Z`, fill, stroke: INK, "stroke-width": 0.7 });
-    if (odd.length <= 4) plot.text(x + 10 * side, y + 4, data.scans[scan], { fill, "text-anchor": side > 0 ? "start" : "end" });
+    const crowded = diamonds.some((other) => other.scan !== scan && Math.abs(other.y - y) < 11 && Math.abs(other.x - x) < 150);
+    if (!crowded) plot.text(x + 10 * side, y + 4, data.scans[scan], { fill, "text-anchor": side > 0 ? "start" : "end" });
   }
   makePointable(root, dots);
   const save = html("button", { class: "quiet", "data-save": "", "aria-label": `Save the chart: ${title}` }, "Save SVG");
