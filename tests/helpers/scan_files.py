@@ -75,3 +75,17 @@ def made_up_result(mask, bins=5, **fields):
         "echo_misfit": np.zeros(12),
     }
     return Result(mask=np.asarray(mask), voxels=voxels, **usual | fields)
+
+
+def write_workbook(path, **sheets):
+    """Each sheet is a list of rows."""
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(list(row))
+    book.save(path)
+    return path

@@ -274,3 +274,57 @@ def convert(source, folder):
     folder.mkdir()
     subprocess.run([dcm2niix.bin, "-g", "i", "-f", "scan", "-o", folder, source], check=True, capture_output=True)
     return [(nib.load(path), json.loads(path.with_suffix(".json").read_text())) for path in folder.glob("*.nii")]
+
+
+def write_bruker(scan, signal, times_ms, affine=AFFINE, *, volume=False, reconstruction=1, repeats=1, **parameters):
+    """A ParaVision scan in the numbered folder `scan`, each frame scaled on its own; gives the reconstruction's folder.
+
+    With `volume` it is 3-D, and a complex signal is stored as two parts. Repeat n is the signal times n.
+    """
+    columns, rows, slices, echoes = signal.shape
+    parts = [signal.real, signal.imag] if np.iscomplexobj(signal) else [signal]
+    images = [n * part[:, ::-1] for part in parts for n in range(1, repeats + 1)]
+    planes = [slice(None)] if volume else range(slices)
+    frames = [image[:, :, z, echo] for image in images for z in planes for echo in range(echoes)]
+    slopes = [np.abs(frame).max() / 30000 for frame in frames]
+    groups = {"ECHO": echoes, "SLICE": len(planes), "CYCLE": repeats, "COMPLEX": len(parts)}
+    groups = [f"({count}, <FG_{name}>, <>, 0, 0)" for name, count in groups.items() if count > 1]
+    sizes, dimensions = np.linalg.norm(affine[:3, :3], axis=0), 3 if volume else 2
+    directions = (affine[:3, :3] / sizes * [1, -1, 1]).T * RAS_TO_LPS
+    corners = [(affine @ [0, rows - 1, z, 1])[:3] * RAS_TO_LPS for z in range(len(planes))]
+    usual = {
+        "VisuCreatorVersion": "<6.0.1>",
+        "VisuCoreFrameCount": len(frames),
+        "VisuCoreDim": dimensions,
+        "VisuCoreSize": [columns, rows, slices][:dimensions],
+        "VisuCoreDimDesc": ["spatial"] * dimensions,
+        "VisuCoreExtent": (sizes * signal.shape[:3])[:dimensions],
+        "VisuCoreFrameThickness": [sizes[2] * (slices if volume else 1)],
+        "VisuCoreOrientation": [directions.ravel()] * len(planes),
+        "VisuCorePosition": corners,
+        "VisuCoreDataOffs": [0] * len(frames),
+        "VisuCoreDataSlope": slopes,
+        "VisuCoreFrameType": ["REAL_IMAGE", "IMAGINARY_IMAGE"] if len(parts) > 1 else ["MAGNITUDE_IMAGE"],
+        "VisuCoreWordType": "_16BIT_SGN_INT",
+        "VisuCoreByteOrder": "littleEndian",
+        "VisuFGOrderDescDim": len(groups),
+        "VisuFGOrderDesc": groups,
+        "VisuSubjectName": "<Zebedee^Quilla>",
+        "VisuInstitution": "<Mirkwood>",
+        "VisuExperimentNumber": scan.name,
+        "VisuAcquisitionProtocol": "<Zebedee_MSME>",
+        "VisuAcqRepetitionTime": [2000],
+        "VisuAcqEchoTime": times_ms,
+        "VisuAcqEchoSequenceType": "SpinEcho",
+        "VisuAcqImagingFrequency": 300.3,
+    }
+    lines = ["##TITLE=Parameter List, ParaVision 6.0.1", "##JCAMPDX=4.24", "##DATATYPE=Parameter Values"]
+    for name, value in (usual | parameters).items():
+        size = f"( {', '.join(map(str, np.shape(value)))} )\n" if np.ndim(value) else ""
+        lines.append(f"##${name}={size}{' '.join(map(str, np.ravel(value)))}")
+    folder = scan / "pdata" / str(reconstruction)
+    folder.mkdir(parents=True)
+    (folder / "visu_pars").write_text("\n".join([*lines, "##END=", ""]))
+    stored = [np.rint(frame / slope).ravel("F") for frame, slope in zip(frames, slopes, strict=True)]
+    np.array(stored, "<i2").tofile(folder / "2dseq")
+    return folder

@@ -1,20 +1,24 @@
 """The contract that every reader passes, and how `load` picks among them."""
 
+import pickle
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import nibabel as nib
 import numpy as np
 import pytest
-from scan_files import TIMES_MS, echoes, write_echo_files, write_matlab_73, write_nifti
-from scanner_exports import AFFINE, DETAILS, SECRETS, write_dicom, write_enhanced_dicom, write_parrec
+from scan_files import TIMES_MS, echoes, write_echo_files, write_matlab_73, write_nifti, write_workbook
+from scanner_exports import AFFINE, DETAILS, SECRETS, write_bruker, write_dicom, write_enhanced_dicom, write_parrec
 from scipy.io import savemat
 
 import t2spectra
 from t2spectra import InputError, load
+from t2spectra.io.load import READERS
 
 SIGNAL = np.rint(echoes((6, 6, 4)))
 DECAYS = SIGNAL.reshape(-1, len(TIMES_MS))
+OF_TABLES = ("columns", "imaginary_columns", "time_column", "time_unit")
 
 
 @dataclass
@@ -24,6 +28,7 @@ class Format:
     placed: bool = False
     timed: bool = True
     table: bool = False
+    options: tuple = ("series",)
 
 
 def write_table(path, delimiter):
@@ -48,18 +53,31 @@ FORMATS = [
     Format("dicom", lambda path: write_dicom(path, SIGNAL, TIMES_MS), placed=True),
     Format("enhanced.dcm", lambda path: write_enhanced_dicom(path, SIGNAL, TIMES_MS), placed=True),
     Format("scan.PAR", lambda path: write_parrec(path, SIGNAL, TIMES_MS)),
-    Format("v5.mat", lambda path: savemat(path, {"img": SIGNAL, "TE": TIMES_MS}, do_compression=True)),
-    Format("v73.mat", lambda path: write_matlab_73(path, img=SIGNAL, TE=TIMES_MS)),
-    Format("scan.npy", lambda path: np.save(path, SIGNAL), timed=False),
-    Format("scan.npz", lambda path: np.savez_compressed(path, signal=SIGNAL, echo_times_ms=TIMES_MS)),
-    Format("decays.csv", lambda path: write_table(path, ","), table=True),
-    Format("decays.tsv", lambda path: write_table(path, "\t"), table=True),
+    Format(
+        "v5.mat",
+        lambda path: savemat(path, {"img": SIGNAL, "TE": TIMES_MS}, do_compression=True),
+        options=("variable",),
+    ),
+    Format("v73.mat", lambda path: write_matlab_73(path, img=SIGNAL, TE=TIMES_MS), options=("variable",)),
+    Format("scan.npy", lambda path: np.save(path, SIGNAL), timed=False, options=()),
+    Format(
+        "scan.npz", lambda path: np.savez_compressed(path, signal=SIGNAL, echo_times_ms=TIMES_MS), options=("variable",)
+    ),
+    Format("decays.csv", lambda path: write_table(path, ","), table=True, options=OF_TABLES),
+    Format("decays.tsv", lambda path: write_table(path, "\t"), table=True, options=OF_TABLES),
+    Format(
+        "decays.xlsx",
+        lambda path: write_workbook(path, Zebedee=[TIMES_MS, *DECAYS]),
+        table=True,
+        options=(*OF_TABLES, "sheet"),
+    ),
+    Format("bruker", lambda path: write_bruker(path / "7", SIGNAL, TIMES_MS), placed=True),
 ]
 
 
 @pytest.fixture(params=FORMATS, ids=lambda form: form.name)
 def written(request, tmp_path):
-    path = tmp_path / "Quilla Zebedee" / request.param.name
+    path = tmp_path / "Quilla Zebedee" / f"X9917731_{request.param.name}"
     path.parent.mkdir()
     request.param.write(path)
     return request.param, path
@@ -82,6 +100,35 @@ def test_a_lazy_signal_gives_the_same_echoes_in_any_order(written):
         np.testing.assert_array_equal(lazy[..., echo], whole[..., echo])
 
 
+def test_a_lazy_scan_can_be_pickled_and_read_elsewhere(written, monkeypatch):
+    path = written[1]
+    monkeypatch.chdir(path.parent)
+    scan = load(path.name, lazy=True)
+    first = scan.signal[..., 0]  # which leaves a stream open
+    pickled = pickle.dumps(scan)
+    monkeypatch.chdir(path.parent.parent)
+    np.testing.assert_array_equal(pickle.loads(pickled).signal[..., 0], first)
+
+
+def test_the_home_folder_is_expanded(written, monkeypatch):
+    for home in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(home, str(written[1].parent))
+    assert load(f"~/{written[1].name}").echoes == len(TIMES_MS)
+
+
+def test_an_option_of_another_format_is_refused(written):
+    form, path = written
+    for option in {option for reader in READERS for option in reader.options} - set(form.options):
+        with pytest.raises(InputError, match=f"--{option.replace('_', '-')} would do nothing"):
+            load(path, **{option: "1"})
+
+
+def test_a_source_is_told_by_its_bytes_and_not_by_its_name(tmp_path):
+    for name in ("Zebedee.nii", "sub-Zebedee_Quilla.nii", "sub-01_Quilla-Zebedee_MESE.nii"):
+        path = write_nifti(tmp_path / name, SIGNAL)
+        assert load(path).sources == (f"NIfTI (CRC-32 {zlib.crc32(path.read_bytes()):08x})",)
+
+
 def test_the_users_times_win_and_a_conflict_is_noted(written):
     form, path = written
     scan = load(path, echo_spacing_ms=5, first_echo_ms=15)
@@ -99,9 +146,10 @@ def test_no_detail_of_the_patient_or_site_leaves_the_reader(written):
 @pytest.mark.parametrize("share_kept", [0, 0.55])
 def test_a_file_that_was_cut_short_is_refused(written, share_kept):
     form, path = written
-    if form.table and share_kept:
+    if path.suffix in (".csv", ".tsv") and share_kept:
         pytest.skip("text does not state its length")
-    victim = sorted(file for file in path.iterdir() if file.suffix != ".json")[5] if path.is_dir() else path
+    victim = min(file for file in [path, *path.rglob("*")] if file.is_file() and file.suffix != ".json")
+    victim = sorted(path.iterdir())[5] if form.name == "dicom" else victim
     victim = victim.with_suffix(".REC") if victim.suffix == ".PAR" else victim
     victim.write_bytes(victim.read_bytes()[: int(share_kept * victim.stat().st_size)])
     with pytest.raises(InputError):

@@ -5,24 +5,22 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from t2spectra.core.errors import InputError
 from t2spectra.core.scan import Scan
-from t2spectra.io.arrays.sheet import Sheet, read_sheet
+from t2spectra.io.arrays.decay_axis import counts_up
+from t2spectra.io.arrays.headings import MS_PER_UNIT, unit
+from t2spectra.io.arrays.sheet import read_sheet
 from t2spectra.io.files import read_json
 from t2spectra.io.nifti.sidecar import check_seconds, stated_times_ms
-
-Given = Literal["times", "spacing"] | None  # what the user states, so that headers need not
+from t2spectra.io.repeats import is_one_train
+from t2spectra.io.request import Given as Given
 
 SHORTEST_SPACING_MS = 0.05
-TIME_COLUMN = re.compile(
-    r"(te|t|time|echo[\s_-]*time)s?([\s_(\[/,]+(in )?(ms|msec|s|sec|seconds)[)\]]?)?", re.IGNORECASE
-)
-_SECONDS = re.compile(r"(?<![a-z])(s|sec|seconds)[)\]]?$", re.IGNORECASE)
 _TYPED_LIST = re.compile(r"([\d.,;\s\[\]+-]|(?<=[\d\s\]])ms)+")
 
 
@@ -31,7 +29,7 @@ def given_times_ms(given: Any) -> np.ndarray:
     if isinstance(given, str) and _TYPED_LIST.fullmatch(given):
         given = re.findall(r"[\d.+-]+", given)
     elif isinstance(given, str | os.PathLike):
-        path = Path(given)
+        path = Path(given).expanduser()
         if not os.path.exists(path):  # noqa: PTH110 (a long mistyped list is too long a name for Path)
             raise InputError(
                 f"The echo times {given} are neither a list of numbers nor a file. Write them like 10,20,30."
@@ -63,8 +61,10 @@ def _from_json(path: Path) -> np.ndarray:
 
 def _from_text(path: Path) -> np.ndarray:
     sheet = read_sheet(path)
-    timing = time_column(sheet)
-    columns = sheet.number_columns if timing is None else [timing]
+    timing = sheet.time_column
+    columns = sheet.number_columns
+    if timing is not None and (timing + 1 not in columns or sheet.headings[timing + 1]):  # or it has decimal commas
+        columns = [timing]
     if len(columns) == 2 and counts_up(sheet.values[:, columns[0]]):
         columns = columns[1:]
     times = sheet.numbers(columns).ravel()
@@ -77,22 +77,7 @@ def _from_text(path: Path) -> np.ndarray:
             f"{path} has {len(columns)} columns of numbers, and it is unclear which are echo times. "
             "Head their column TE, or give one time on each line, with a point as the decimal mark."
         )
-    return times if timing is None else times * ms_per_unit(sheet.headings[timing])
-
-
-def time_column(sheet: Sheet) -> int | None:
-    """The column whose heading says that it holds echo times."""
-    return next((column for column in sheet.number_columns if TIME_COLUMN.fullmatch(sheet.headings[column])), None)
-
-
-def ms_per_unit(heading: str) -> float:
-    """Times are in ms, unless their heading says seconds."""
-    return 1000.0 if _SECONDS.search(heading) else 1.0
-
-
-def counts_up(values: np.ndarray) -> bool:
-    """Whether these are 1, 2, 3, ... or 0, 1, 2, ...: a numbering, and no measurement."""
-    return len(values) > 1 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+    return times if timing is None else times * MS_PER_UNIT.get(unit(sheet.headings[timing]), 1.0)
 
 
 def what_is_given(times_ms: Any, spacing_ms: float | None) -> Given:
@@ -103,10 +88,12 @@ def with_times(scan: Scan, times_ms: ArrayLike | None, spacing_ms: float | None,
     """The user's times or spacing win over the header's, with a note where they differ."""
     if spacing_ms is not None:
         times_ms = _spaced_times_ms(scan, spacing_ms, first_ms)
-    if times_ms is None:
-        return scan
-    times_ms = np.asarray(times_ms)
     stated, notes = scan.echo_times_ms, scan.notes
+    if times_ms is None:
+        if stated is not None and is_one_train(stated) and (again := stated[1:][np.diff(stated) == 0]).size:
+            notes += (f"The echo time {again[0]:g} ms is stated more than once, and was taken to be acquired so.",)
+        return replace(scan, notes=notes)
+    times_ms = np.asarray(times_ms)
     if stated is not None and len(stated) == len(times_ms) and not np.allclose(stated, times_ms, rtol=0.01):
         notes += (f"The given echo times ({_shown(times_ms)}) were used instead of the header's ({_shown(stated)}).",)
     return replace(scan, echo_times_ms=times_ms, notes=notes)
@@ -116,8 +103,8 @@ def _spaced_times_ms(scan: Scan, spacing_ms: float, first_ms: float | None) -> n
     """Without a first time, a header that agrees with the spacing keeps its own: it knows of a late or missing echo."""
     stated = scan.echo_times_ms
     if first_ms is None and stated is not None and len(stated) > 1:
-        gaps = np.diff(stated)
-        if gaps.min() > 0 and np.isclose(gaps[gaps < 1.5 * gaps.min()].mean(), spacing_ms, rtol=0.01):
+        gaps = np.diff(np.unique(stated))
+        if is_one_train(stated) and np.isclose(gaps[gaps < 1.5 * gaps.min()].mean(), spacing_ms, rtol=0.01):
             return stated
     return (spacing_ms if first_ms is None else first_ms) + spacing_ms * np.arange(scan.echoes, dtype=float)
 
@@ -127,7 +114,7 @@ def check_spacing(spacing_ms: float | None, first_ms: float | None) -> None:
         raise InputError(
             "A first echo time goes with a spacing. Add --echo-spacing, or give all times with --echo-times."
         )
-    for title, value in (("echo spacing", spacing_ms), ("first echo time", first_ms)):
+    for title, value in (("echo spacing", spacing_ms), ("first echo time", first_ms or None)):  # a decay may start at 0
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"The {title} is {value:g}. It must be a positive number of milliseconds (ms).")
         if value is not None and value < SHORTEST_SPACING_MS:

@@ -8,6 +8,7 @@ from t2spectra.core.errors import InputError
 FEWEST_ECHOES = 3
 MAX_VALUES = 2**32  # over thirty whole brains of 240 x 240 x 48 x 48
 MAX_TEXT_BYTES = 2**28  # about a million decays
+MAX_CELLS = 2**26
 
 
 def check_size(shape: Sequence[int], name: object) -> None:

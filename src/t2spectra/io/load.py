@@ -2,27 +2,98 @@
 
 import glob
 import os
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
+
+import numpy as np
 
 from t2spectra.core.errors import InputError
 from t2spectra.core.outputs import OUTPUTS
 from t2spectra.core.scan import Scan
 from t2spectra.io import echo_times
-from t2spectra.io.arrays import named as arrays
+from t2spectra.io.arrays import named, sheet
 from t2spectra.io.files import check_file, extension
 from t2spectra.io.nifti import volumes
-from t2spectra.io.nifti.grouping import holds_scan, pick_series
-from t2spectra.io.nifti.series import read_series
+from t2spectra.io.nifti.grouping import holds_scan, nifti_files
+from t2spectra.io.request import Request
 from t2spectra.io.results.folder import RECORD, file_name
+from t2spectra.io.scanner.bruker import reconstructions
+from t2spectra.io.scanner.dicom import is_dicom
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Columns = str | int | Sequence[str | int]
 
-_PARREC = (".par", ".rec")
-_TABLES = (".csv", ".tsv", ".txt")
-_WHOLE_SCAN_FILES = (*arrays.EXTENSIONS, *_TABLES, *_PARREC)
+
+@dataclass(frozen=True)
+class _Input:
+    """The files and folders that the user named."""
+
+    paths: list[Path]
+
+    @cached_property
+    def files(self) -> list[Path]:
+        return self.search("*")
+
+    def search(self, pattern: str) -> list[Path]:
+        """Files, and those of folders: but for hidden ones, which macOS strews, and the outputs of a fit there."""
+        files = []
+        for path in self.paths:
+            outputs = set(map(file_name, OUTPUTS)) if (path / RECORD).exists() else set()
+            found = (file for file in path.glob(pattern) if not file.name.startswith(".") and file.name not in outputs)
+            files += sorted(file for file in found if not file.is_dir()) if path.is_dir() else [path]
+        return files
+
+
+def _lone_file(extensions: tuple[str, ...], source: _Input) -> list[Path]:
+    first, *others = source.paths
+    return [first] if not others and first.is_file() and extension(first) in extensions else []
+
+
+def _bruker(source: _Input) -> list[Path]:
+    return [folder for path in source.paths for folder in reconstructions(path)]
+
+
+def _nifti(source: _Input) -> list[Path]:
+    """Loose images, such as masks, do not hide the scanner's export that they lie beside."""
+    images = nifti_files(source.files)
+    hiding = source.files != source.paths and not holds_scan(images) and (_parrec(source) or _dicom(source))
+    return [] if hiding else images
+
+
+def _parrec(source: _Input) -> list[Path]:
+    return _lone_file((".rec",), source) or [file for file in source.files if extension(file) == ".par"]
+
+
+def _dicom(source: _Input) -> list[Path]:
+    files = source.search("**/*")
+    return files if any(map(is_dicom, files)) else []
+
+
+@dataclass(frozen=True)
+class Reader:
+    kind: str
+    find: Callable[[_Input], list[Path]]  # what it would read of the input; nothing if that is of another kind
+    function: str  # of those paths and a `Request`. By name, so that its libraries are imported only if it is used.
+    options: tuple[str, ...] = ()  # any other would do nothing, and is refused
+
+
+_OF_TABLES = ("columns", "imaginary_columns", "time_column", "time_unit")
+READERS = (  # the first that finds something reads it
+    Reader("a .npy array", partial(_lone_file, (".npy",)), "arrays.named:read_array_scan"),
+    Reader(
+        "a MATLAB or .npz file", partial(_lone_file, named.EXTENSIONS), "arrays.named:read_array_scan", ("variable",)
+    ),
+    Reader("a text table", partial(_lone_file, sheet.TEXTS), "arrays.tables:read_table", _OF_TABLES),
+    Reader("a workbook", partial(_lone_file, sheet.WORKBOOKS), "arrays.tables:read_table", (*_OF_TABLES, "sheet")),
+    Reader("NIfTI", _nifti, "nifti.grouping:read_nifti", ("series",)),
+    Reader("Bruker ParaVision", _bruker, "scanner.bruker:read_bruker", ("series",)),
+    Reader("PAR/REC", _parrec, "scanner.parrec:read_parrec", ("series",)),
+    Reader("DICOM", _dicom, "scanner.dicom:read_dicom", ("series",)),
+)
 
 
 def load(
@@ -33,23 +104,64 @@ def load(
     first_echo_ms: float | None = None,
     series: str | int | None = None,
     variable: str | None = None,
+    sheet: str | int | None = None,
+    columns: Columns | None = None,
+    imaginary_columns: Columns | None = None,
+    time_column: str | int | None = None,
+    time_unit: str | None = None,
     lazy: bool = False,
 ) -> Scan:
-    """Read a scan from a file, several files or a folder: NIfTI, DICOM, PAR/REC, MATLAB, NumPy, CSV or TSV.
+    """Read a scan from a file, several files or a folder: NIfTI, DICOM, PAR/REC, Bruker, MATLAB, NumPy or a table.
 
     Echo times come from the headers, unless `echo_times_ms` (numbers, or a text or JSON file) or `echo_spacing_ms`
-    (with `first_echo_ms`, if that differs) give them. `series` chooses among several scans in a folder, and
-    `variable` among the arrays of a MATLAB or .npz file. With `lazy`, images are read an echo at a time, as needed.
+    (with `first_echo_ms`, if that differs) give them. `series` chooses among several scans in a folder, `variable`
+    among the arrays of a MATLAB or .npz file, and `sheet` in a workbook. A table's `columns` of signal,
+    `imaginary_columns` and `time_column` are named by heading or counted from 1, as in "c1:c16" or [3, 5]; its
+    `time_unit` is "s", "ms" or "us". With `lazy`, images are read an echo at a time, as needed.
     """
     if echo_times_ms is not None and echo_spacing_ms is not None:
         raise InputError("Both echo times and an echo spacing were given. Give one of the two.")
     echo_times.check_spacing(echo_spacing_ms, first_echo_ms)
     times = None if echo_times_ms is None else echo_times.given_times_ms(echo_times_ms)
-    given = echo_times.what_is_given(times, echo_spacing_ms)
-    named = map(Path, [path] if isinstance(path, str | os.PathLike) else path)
-    paths = list(dict.fromkeys(match for pattern in named for match in _matches(pattern)))
-    scan = _read(paths, None if series is None else str(series), variable, lazy, given)
+    options = _as_typed(
+        series=series,
+        variable=variable,
+        sheet=sheet,
+        columns=columns,
+        imaginary_columns=imaginary_columns,
+        time_column=time_column,
+        time_unit=time_unit,
+    )
+    source = _Input(_paths(path))
+    reader, found = _reader(source)
+    for option in sorted(options.keys() - reader.options):
+        flag = "--" + option.replace("_", "-")
+        raise InputError(f"{source.paths[0]} is {reader.kind}, for which {flag} would do nothing. Drop that option.")
+    request = Request(lazy, echo_times.what_is_given(times, echo_spacing_ms), source.files == source.paths, **options)
+    scan: Scan = resolve_name(f"t2spectra.io.{reader.function}")(found, request)
+    if not lazy and isinstance(scan.signal, volumes.EchoStack):
+        scan = replace(scan, signal=np.asarray(scan.signal))
     return echo_times.with_times(scan, times, echo_spacing_ms, first_echo_ms)
+
+
+def _as_typed(**options: Any) -> dict[str, str]:
+    """The options that were given, as the command line has them."""
+    return {
+        name: ",".join(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
+        for name, value in options.items()
+        if value is not None
+    }
+
+
+def _paths(named: Paths) -> list[Path]:
+    patterns = (Path(path).expanduser() for path in ([named] if isinstance(named, str | os.PathLike) else named))
+    paths = list(dict.fromkeys(match for pattern in patterns for match in _matches(pattern)))
+    if not paths:
+        raise InputError("No input was given. Name a file, the files of all echoes, or a folder.")
+    for path in paths:
+        if not path.exists() or (len(paths) == 1 and not path.is_dir()):
+            check_file(path)
+    return paths
 
 
 def _matches(path: Path) -> list[Path]:
@@ -59,85 +171,14 @@ def _matches(path: Path) -> list[Path]:
     return sorted(path.parent / name for name in glob.iglob(path.name, root_dir=path.parent)) or [path]  # noqa: PTH207
 
 
-def _read(paths: list[Path], series: str | None, variable: str | None, lazy: bool, given: echo_times.Given) -> Scan:
-    if not paths:
-        raise InputError("No input was given. Name a file, the files of all echoes, or a folder.")
-    for path in paths:
-        if not path.exists() or (len(paths) == 1 and not path.is_dir()):
-            check_file(path)
-    if variable is not None and extension(paths[0]) not in arrays.EXTENSIONS:
-        raise InputError(f"{paths[0]} is no MATLAB or NumPy file, so it has no variable {variable!r}. Drop --variable.")
-    if len(paths) == 1 and paths[0].is_file() and extension(paths[0]) in _WHOLE_SCAN_FILES:
-        return _read_whole(paths[0], series, variable, lazy)
-
-    return _read_among(paths, series, lazy, given)
-
-
-def _read_among(paths: list[Path], series: str | None, lazy: bool, given: echo_times.Given) -> Scan:
-    """Find the scan among files and folders. Only DICOM is looked for in subfolders."""
-    files = _files(paths, "*")
-    listed = files == paths
-    images = _nifti_files(files)
-    if not images or not (listed or holds_scan(images)):
-        if headers := [file for file in files if extension(file) == ".par"]:
-            return _read_whole(_one_of(headers, series), None, None, lazy)
-        from t2spectra.io.scanner.dicom import is_dicom, read_dicom
-
-        if any(map(is_dicom, files := _files(paths, "**/*"))):
-            return read_dicom(files, series, lazy)
-    if images:
-        chosen, sidecars, notes = pick_series(images, series, listed)
-        scan = read_series(chosen, sidecars, lazy=lazy, given=given)
-        return replace(scan, notes=notes + scan.notes)
-    if known := [
-        file for file in files if extension(file) in (*arrays.EXTENSIONS, ".csv", ".tsv", *volumes.EXTENSIONS)
-    ]:
-        raise InputError(f"{paths[0]} is not one scan. Name the single file or folder that is, such as {known[0]}.")
+def _reader(source: _Input) -> tuple[Reader, list[Path]]:
+    for reader in READERS:
+        if found := reader.find(source):
+            return reader, found
+    first, readable = source.paths[0], (*named.EXTENSIONS, ".csv", ".tsv", *sheet.WORKBOOKS, *volumes.EXTENSIONS)
+    if known := [file for file in source.search("**/*") if extension(file) in readable]:
+        raise InputError(f"{first} is not one scan. Name the single file or folder that is, such as {known[0]}.")
     raise InputError(
-        f"{paths[0]} holds no scan of a known kind. Give NIfTI, DICOM, PAR/REC, MATLAB, NumPy, CSV or TSV; "
-        "unpack an archive first, and save a spreadsheet as CSV."
+        f"{first} holds no scan of a known kind. Give NIfTI, DICOM, PAR/REC, Bruker, MATLAB, NumPy or a workbook. "
+        "Unpack an archive first, and give a table of text the ending .txt."
     )
-
-
-def _read_whole(path: Path, series: str | None, variable: str | None, lazy: bool) -> Scan:
-    """A format in which one file holds the scan."""
-    if extension(path) in arrays.EXTENSIONS:
-        return arrays.read_array_scan(path, variable)
-    if extension(path) in _PARREC:
-        from t2spectra.io.scanner.parrec import read_parrec
-
-        return read_parrec(path, series, lazy)
-    from t2spectra.io.arrays.tables import read_table
-
-    return read_table(path)
-
-
-def _files(paths: list[Path], pattern: str) -> list[Path]:
-    """Files, and those of folders: but for hidden ones, which macOS strews, and the outputs of a fit saved there."""
-    files = []
-    for path in paths:
-        if not path.is_dir():
-            files.append(path)
-            continue
-        outputs = set(map(file_name, OUTPUTS)) if (path / RECORD).exists() else set()
-        found = (file for file in path.glob(pattern) if not file.name.startswith(".") and file.name not in outputs)
-        files += sorted(file for file in found if not file.is_dir())
-    return files
-
-
-def _nifti_files(files: list[Path]) -> list[Path]:
-    """Of a .hdr and .img pair, one stands for both. An .img with no .hdr may be DICOM."""
-    listed = set(files)
-
-    def stands(file: Path) -> bool:
-        header = file.with_suffix(".HDR" if file.suffix.isupper() else ".hdr")
-        return extension(file) != ".img" or (header not in listed and header.exists())
-
-    return [file for file in files if extension(file) in volumes.EXTENSIONS and stands(file)]
-
-
-def _one_of(files: list[Path], series: str | None) -> Path:
-    matches = [file for file in files if series is None or series.lower() in file.name.lower()]
-    if len(matches) != 1:
-        raise InputError(f"There are {len(files)} series, each with its PAR file. Give the file of one.")
-    return matches[0]

@@ -1,11 +1,17 @@
 """Keeps the patient and the site out of the names that reach a message or an output."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 DETAILS = ("PatientName", "PatientID", "PatientBirthDate", "AccessionNumber", "InstitutionName", "StationName")
-_FROM_A_SCANNER = ("ConversionSoftware", "SeriesNumber", *DETAILS)
+BIDS_NAME = re.compile(
+    r"sub-[^\W_]+(_(ses|task|acq|ce|rec|dir|run|echo|flip|inv|mt|part|chunk|space|desc)-[a-zA-Z0-9+]+)*"
+    r"_(MESE|MEGRE|T2w|PDw|PDT2)\.nii(\.gz)?"
+)
+_BLOCK_BYTES = 2**20
 
 
 def mask_details(name: str, details: Iterable[str]) -> str:
@@ -20,12 +26,11 @@ def without_details(name: str, header: Any) -> str:
     return mask_details(name, (str(header.get(key) or "") for key in DETAILS))
 
 
-def source_names(names: Sequence[str], sidecar: Mapping[str, Any]) -> tuple[str, ...]:
-    """What outputs call these NIfTI files: their names, unless a converter chose those.
-
-    dcm2niix names files after the export's folder and the date by default, and leaves the patient out of the sidecar.
-    """
-    if names[0].startswith("sub-") or not any(key in sidecar for key in _FROM_A_SCANNER):
-        return tuple(without_details(name, sidecar) for name in names)
-    number = sidecar.get("SeriesNumber")
-    return (f"NIfTI series {number}" if isinstance(number, int) else "NIfTI series",)
+def anonymous_name(kind: str, paths: Iterable[Path]) -> str:
+    """What outputs call an input, since people too name files after patients: its kind, and its bytes' checksum."""
+    checksum = 0
+    for path in dict.fromkeys(paths):
+        with path.open("rb") as file:
+            while block := file.read(_BLOCK_BYTES):
+                checksum = zlib.crc32(block, checksum)
+    return f"{kind} (CRC-32 {checksum:08x})"

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scan_files import write_workbook
 
 from t2spectra import InputError, load
 
@@ -107,7 +108,7 @@ def test_the_time_of_a_measurement_is_no_echo_time(tmp_path):
 
 def test_a_total_is_left_out_with_a_note_unless_it_is_all_there_is(tmp_path):
     scan = read(tmp_path, f"roi,10,20,30,40\nMean,{A}\nTotal,{B}")
-    assert scan.layout.names == ("Mean",) and "Total" in scan.notes[0]
+    assert scan.layout.names == ("Mean",) and "Total" in scan.notes[1]
     assert read(tmp_path, f"subject,10,20,30,40\nSD,{A}\nJK,{B}").layout.names == ("SD", "JK")
     assert read(tmp_path, f"roi,10,20,30,40\nTotal,{B}").layout.names == ("Total",)
 
@@ -121,9 +122,10 @@ def test_a_missing_value_stays_in_its_own_decay(tmp_path):
     ("text", "cause"),
     [
         (f"{A}\n2400,#DIV/0!,1300,950\n{A}", "line 2: '#DIV/0!' is no number"),
-        ("1,900;1,500;1,210;990", "1,900 may have a decimal mark or a thousands"),
+        ("1,900;1,500;1,210;990", r"decimal mark or a thousands separator on line 1 \(1,900\)"),
+        ("1.900;1.500;1.210;990", "decimal mark or a thousands"),
         ("1900,5;1500.25;1210;990", "decimal comma on line 1"),
-        (f"10,,30,40\n{A}\n{B}", "Column 2 .* no echo time"),
+        (f"10,,30,40\n{A}\n{B}", "skip or repeat"),
         (f"echo1,echo2,echo4,echo5\n{A}", "skip or repeat"),
         ("roi,TE,signal\na,10,9\na,20,7\nb,10,8\nb,20,6", "repeats echo times"),
         ("9,8,7,6\n8,7,6,5\n7,6,5,4", "either may be the decays"),
@@ -166,3 +168,98 @@ def test_odd_rows_deep_in_a_long_table_are_read_like_the_rest(tmp_path):
 def test_headings_that_repeat_a_time_do_not_reorder_the_echoes(tmp_path):
     (tmp_path / "decays.csv").write_text(f"TE_7_5_ms,TE_15_ms,TE_22_5_ms,TE_30_ms\n{A}\n{B}")
     np.testing.assert_array_equal(load(tmp_path / "decays.csv", echo_spacing_ms=7.5).signal, DECAYS)
+
+
+LONG = 900 * np.exp(-np.arange(1, 17) / 7).round(3)
+
+
+def written(path, *rows):
+    path.write_text("\n".join(",".join(map(str, row)) for row in rows))
+    return path
+
+
+def test_a_column_beside_a_numbered_series_is_no_echo(tmp_path):
+    heads = ["roi", "area_mm2", *(f"c{n}" for n in range(1, 17))]
+    scan = load(written(tmp_path / "a.csv", heads, ["#1", 950, *LONG], ["# 2", 990, *LONG], ["#", 30, *LONG]))
+    np.testing.assert_array_equal(scan.signal, [LONG] * 3)
+    assert scan.layout.names == ("#1 950", "# 2 990", "# 30")
+    assert scan.notes == ("Read 3 decay(s) of 16 echoes across columns 3:18.",)
+
+
+@pytest.mark.parametrize("mark", ["nan", "", "n/a"])
+def test_an_unmeasured_column_keeps_its_place(tmp_path, mark):
+    rows = ([10 * n, value, mark, 2 * value] for n, value in enumerate(LONG, 1))
+    scan = load(written(tmp_path / "a.csv", ["TE", "#1", "#2", "#3"], *rows))
+    np.testing.assert_array_equal(scan.signal, [LONG, np.nan * LONG, 2 * LONG])
+    assert scan.layout.names == ("#1", "#2", "#3")
+
+
+@pytest.mark.parametrize("heading", ["", "c1,c2,c3,c4,c5", "10,20,30,40,50"])
+@pytest.mark.parametrize("mark", ["nan", ""])
+def test_an_unmeasured_echo_does_not_renumber_the_rest(tmp_path, heading, mark):
+    with pytest.raises(InputError, match=r"Column 2 .* has no values"):
+        read(tmp_path, f"{heading}\n9,{mark},7,6,5\n8,{mark},6,5,4")
+
+
+@pytest.mark.parametrize(
+    ("heading", "options", "times"),
+    [("TE (ms)", {}, True), ("TE", {}, False), ("TE", {"time_unit": "ms"}, True), ("echo", {}, False)],
+)
+def test_one_two_three_are_times_only_with_a_unit(tmp_path, heading, options, times):
+    scan = load(written(tmp_path / "a.csv", [heading, "wm"], *enumerate(LONG, 1)), **options)
+    np.testing.assert_array_equal(scan.signal, [LONG])
+    assert scan.echo_times_ms.tolist() == list(range(1, 17)) if times else scan.echo_times_ms is None
+
+
+def test_thousands_of_columns(tmp_path):
+    rows = ([10 * n, *[value] * 8000] for n, value in enumerate(LONG[:4], 1))
+    scan = load(written(tmp_path / "a.csv", ["TE", *(f"voxel_{n}" for n in range(8000))], *rows))
+    np.testing.assert_array_equal(scan.signal, [LONG[:4]] * 8000)
+
+
+def test_an_echo_time_acquired_twice(tmp_path):
+    times = [20, 30, 45, 60, 110, 110, 150]
+    for heading in ("TE,wm", ""):
+        scan = load(written(tmp_path / "a.csv", [heading], *zip(times, LONG, strict=False)))
+        assert (scan.echo_times_ms.tolist(), scan.signal.tolist()) == (times, [LONG[:7].tolist()])
+
+
+@pytest.mark.parametrize("columns", ["first:last", "3:6", "FIRST, 4:5, last", [3, 4, 5, 6], range(3, 7)])
+def test_columns_that_no_heading_tells_are_named(tmp_path, columns):
+    path = written(tmp_path / "a.csv", ["roi,size,first,second,third,last"], ["wm", 3000, A], ["gm", 3100, B])
+    with pytest.raises(InputError, match="--columns"):
+        load(path)
+    scan = load(path, columns=columns)
+    assert (scan.signal.tolist(), scan.layout.names) == (DECAYS, ("wm 3000", "gm 3100"))
+    with pytest.raises(InputError, match="no column 'fifth'"):
+        load(path, columns="first,fifth")
+
+
+def test_named_columns_keep_their_times_and_named_times_their_columns(tmp_path):
+    scan = load(written(tmp_path / "a.csv", ["roi,10,20,30,40"], ["wm", A], ["gm", B]), columns="3:5")
+    assert (scan.echo_times_ms.tolist(), scan.signal[1].tolist()) == (TIMES[1:], DECAYS[1][1:])
+    path = written(tmp_path / "b.csv", ["a,tau,b"], *zip(DECAYS[0], [1e4, 2e4, 3e4, 4e4], DECAYS[1], strict=True))
+    scan = load(path, time_column="tau", time_unit="us", columns="b")
+    assert (scan.echo_times_ms.tolist(), scan.signal.tolist()) == (TIMES, DECAYS[1:])
+    assert scan.notes == ("Read 1 decay(s) of 4 echoes down column 3, with times in us from column 2.",)
+
+
+def test_the_filled_sheet_of_a_workbook_is_read_and_several_need_a_choice(tmp_path):
+    first, second = ([["Title"], [], ["roi", *TIMES], [101, *decay]] for decay in DECAYS)
+    scan = load(write_workbook(tmp_path / "one.xlsx", empty=[], visit=first))
+    assert (scan.signal.tolist(), scan.echo_times_ms.tolist(), scan.layout.names) == (DECAYS[:1], TIMES, ("101",))
+    path = write_workbook(tmp_path / "two.xlsx", Before=first, After=second)
+    for sheet in (None, "later"):
+        with pytest.raises(InputError, match=r"Before, After.*--sheet"):
+            load(path, sheet=sheet)
+    assert load(path, sheet="after").signal.tolist() == load(path, sheet=2).signal.tolist() == DECAYS[1:]
+
+
+@given(st.text('0123456789,.;\t -#"\nTE', max_size=60))
+def test_any_text_is_read_or_refused(tmp_path_factory, text):
+    try:
+        scan = read(tmp_path_factory.mktemp("table"), text)
+    except InputError as error:
+        assert "decays.csv" in str(error) and "damaged" not in str(error)
+    else:
+        assert scan.echoes >= 3 and scan.notes[0].startswith("Read")

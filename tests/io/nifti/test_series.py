@@ -1,5 +1,7 @@
 """NIfTI files with their sidecars: which belong to a scan, and in what order."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -152,7 +154,7 @@ def test_names_that_a_converter_chose_are_not_passed_on(tmp_path):
     converted = {"ConversionSoftware": "dcm2niix", "SeriesNumber": 8}
     write_echo_files(tmp_path / "a", SIGNAL, name="Zebedee_mese_20240131093000_8_e{}", **converted)
     write_echo_files(tmp_path / "b", SIGNAL, name="sub-01_echo-{}_MESE", **converted)
-    assert load(tmp_path / "a").sources == ("NIfTI series 8",)
+    assert re.fullmatch(r"NIfTI series 8 \(CRC-32 [0-9a-f]{8}\)", *load(tmp_path / "a").sources)
     assert load(tmp_path / "b").sources[1] == "sub-01_echo-2_MESE.nii.gz"
 
 
@@ -180,3 +182,31 @@ def test_a_pattern_that_no_shell_expanded_names_the_echoes(tmp_path):
     np.testing.assert_array_equal(load(tmp_path / "scan_e*.nii.gz").signal, SIGNAL)
     with pytest.raises(InputError, match=r"absent\*\.nii does not exist"):
         load(tmp_path / "absent*.nii")
+
+
+@pytest.mark.parametrize("stated", ["n/a", 0, None, "10 ms"])
+def test_given_times_stand_in_for_a_sidecar_that_has_none(tmp_path, stated):
+    write_nifti(tmp_path / "whole" / "scan.nii", SIGNAL, EchoTime=stated)
+    write_echo_files(tmp_path / "each", SIGNAL, None, EchoTime=stated)
+    for source in (tmp_path / "whole" / "scan.nii", tmp_path / "each"):
+        scan = load(source, echo_spacing_ms=10)
+        np.testing.assert_array_equal(scan.signal, SIGNAL)
+        np.testing.assert_array_equal(scan.echo_times_ms, TIMES_MS)
+
+
+@pytest.mark.parametrize("other", [{"EchoTime": 0}, {"EchoTime": 0.065, "ImageType": ["DERIVED", "M", "MEAN"]}])
+def test_a_computed_image_among_the_echoes_is_left_out(tmp_path, other):
+    write_echo_files(tmp_path, SIGNAL)
+    write_nifti(tmp_path / "scan_e13.nii.gz", SIGNAL.mean(axis=-1), **other)
+    np.testing.assert_array_equal(load(tmp_path).signal, SIGNAL)
+
+
+def test_a_time_may_be_acquired_twice_but_not_stand_for_a_missing_one(tmp_path):
+    times = np.array([20.0, 30, 45, 60, 80, 110, 110, 150])
+    write_echo_files(tmp_path / "twice", SIGNAL[..., :8], times)
+    scan = load(tmp_path / "twice")
+    np.testing.assert_array_equal(scan.signal, SIGNAL[..., :8])
+    np.testing.assert_array_equal(scan.echo_times_ms, times)
+    write_echo_files(tmp_path / "wrong", SIGNAL, np.where(TIMES_MS == 50, 40, TIMES_MS))
+    with pytest.raises(InputError, match="same echo time, 40 ms"):
+        load(tmp_path / "wrong")

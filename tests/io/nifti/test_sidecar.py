@@ -22,7 +22,7 @@ def test_the_acquisition_is_read_in_our_units():
         ("SE", False),
         ("SE\\GR", False),
         (["GR", "SE"], False),
-        ("RM", False),
+        (["RM", "SE"], False),
     ],
 )
 def test_gradient_echo_means_gr_without_se(sequence, gradient):
@@ -50,3 +50,19 @@ def test_the_bids_suffix_speaks_where_the_sidecar_is_silent():
 )
 def test_what_an_image_holds(name, image_type, part):
     assert image_part({"ImageType": image_type}, Path(f"{name}.nii.gz")) == part
+
+
+@pytest.mark.parametrize(
+    ("sidecar", "gradient"),
+    [
+        ({"ScanningSequence": "RM", "RepetitionTime": 2, "FlipAngle": 90}, True),
+        ({"ScanningSequence": "RM", "InternalPulseSequenceName": "FSE"}, False),
+        ({"ScanningSequence": "RM", "PulseSequenceName": "3dsense_mwi"}, True),
+        ({"SequenceName": "*fl3d8"}, True),
+        ({"FlipAngle": 20}, True),
+        ({"RepetitionTime": 0.05}, True),
+        ({"RepetitionTime": 1.2, "FlipAngle": 90}, False),
+    ],
+)
+def test_other_fields_speak_where_the_sequence_is_neither_se_nor_gr(sidecar, gradient):
+    assert acquisition(sidecar, Path("scan.nii")).gradient_echo is gradient

@@ -10,9 +10,10 @@ from pydicom import uid
 from scanner_exports import AFFINE, SECRETS, convert, write_dicom, write_enhanced_dicom
 from scipy.spatial.transform import Rotation
 
+from t2spectra import load
 from t2spectra.core.errors import InputError
 from t2spectra.core.scan import Acquisition
-from t2spectra.io.scanner.dicom import is_dicom, read_dicom
+from t2spectra.io.scanner.dicom import is_dicom
 
 TIMES = np.array([8.0, 16, 24, 104])  # 104 sorts first as text
 SYNTAXES = [
@@ -33,7 +34,7 @@ def signal(rng):
 
 
 def read(folder, series=None, **options):
-    return read_dicom(sorted(path for path in folder.rglob("*") if path.is_file()), series, **options)
+    return load(folder, series=series, **options)
 
 
 def refusal(folder, series=None):
@@ -140,7 +141,7 @@ def test_every_voxel_keeps_its_place(tmp_path_factory, angles, direction, random
     signal = np.arange(36).reshape(3, 2, 2, 3)
     paths = write_dicom(tmp_path_factory.mktemp("scan"), signal, [30, 10, 20], affine)
     random.shuffle(paths)
-    scan = read_dicom(paths)
+    scan = load(paths)
     for voxel in np.ndindex(scan.shape):
         written = np.linalg.solve(affine, scan.affine @ [*voxel, 1])[:3]
         np.testing.assert_allclose(written, np.rint(written), atol=1e-4)
@@ -162,7 +163,7 @@ def test_stray_files_and_copies_are_passed_over(tmp_path, signal):
 
 
 def test_no_image_at_all(tmp_path):
-    (tmp_path / "notes.txt").write_text("notes")
+    write_dicom(tmp_path, np.ones((4, 4, 1, 1)), TIMES, SOPClassUID=uid.SecondaryCaptureImageStorage)
     assert "None of the 1 file" in refusal(tmp_path)
 
 
@@ -358,3 +359,67 @@ def test_a_scan_holds_no_patient_or_site_details(tmp_path, signal):
     shown = repr(read(tmp_path)).lower()
     assert "series 5" in shown
     assert not [secret for secret in SECRETS if secret.lower() in shown]
+
+
+def as_ge(path, run=None, name=None, **attributes):
+    image = pydicom.dcmread(path)
+    image.update({"Manufacturer": "GE MEDICAL SYSTEMS", **attributes})
+    block = image.private_block(0x0019, "GEMS_ACQU_01", create=True)
+    for element, kind, value in ((0xA2, "SL", run), (0x9C, "LO", name)):
+        if value is not None:
+            block.add_new(element, kind, value)
+    image.save_as(path)
+
+
+@pytest.mark.parametrize("syntax", SYNTAXES[:2], ids=lambda syntax: syntax.keyword)
+def test_images_that_tie_are_ordered_by_ges_run_number_or_refused(tmp_path, signal, syntax):
+    paths = write_dicom(tmp_path, signal, [8] * 4, syntax=syntax, EchoNumbers=1, InstanceNumber=1)
+    assert "nothing gives their order" in refusal(tmp_path)
+    for n, path in enumerate(paths):
+        as_ge(path, run=250 + n)
+    assert_is(read(tmp_path, echo_times_ms=TIMES), signal)
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes", "gradient_echo"),
+    [("efgre3d", {}, True), ("my_mwi", {}, True), ("FSE-T2", {}, False), ("FSE-T2", {"FlipAngle": 15}, True)],
+)
+def test_a_research_sequence_must_show_that_it_is_a_spin_echo(tmp_path, signal, name, attributes, gradient_echo):
+    for path in write_dicom(tmp_path, signal[:, :, :1], TIMES, syntax=uid.ImplicitVRLittleEndian):
+        as_ge(path, name=name, ScanningSequence="RM", **attributes)
+    assert read(tmp_path).acquisition.gradient_echo is gradient_echo
+
+
+@pytest.mark.parametrize("scrambled", [["StudyInstanceUID"], ["StudyInstanceUID", "SeriesInstanceUID"]])
+def test_a_uid_for_each_file(tmp_path, signal, scrambled):
+    for path in write_dicom(tmp_path, signal, TIMES):
+        edit(path, **{name: uid.generate_uid() for name in scrambled})
+    assert_is(read(tmp_path), signal)
+
+
+@pytest.mark.parametrize("time", [8, 38])
+def test_a_derived_mean_is_no_echo(tmp_path, signal, time):
+    write_dicom(tmp_path, signal, TIMES)
+    write_dicom(tmp_path, signal.mean(axis=-1, keepdims=True), [time], ImageType=["DERIVED", "PRIMARY", "M", "MEAN"])
+    scan = read(tmp_path)
+    assert_is(scan, signal)
+    assert scan.notes == ("Left out 3 derived image(s) of series 5.",)
+
+
+def test_a_series_for_each_echo_is_joined_if_nothing_else_differs(tmp_path, signal):
+    for series, echo in enumerate([2, 0, 3, 1], 11):
+        write_dicom(tmp_path, signal[..., [echo]], TIMES[[echo]], series=series)
+    write_dicom(tmp_path, signal[..., :1], [12], series=3, RepetitionTime=500)
+    write_dicom(tmp_path, signal[:, :, :2, :1], [50], series=4)
+    for wanted in (None, "12", "11-14"):
+        scan = read(tmp_path, wanted)
+        assert_is(scan, signal)
+        assert "Series 11-14" in scan.notes[0]
+
+
+@pytest.mark.parametrize("attributes", [{}, {"EchoNumbers": 1}])
+def test_one_time_acquired_twice(tmp_path, signal, attributes):
+    write_dicom(tmp_path, signal, [8, 20, 20, 104], **attributes)
+    scan = read(tmp_path)
+    assert_is(scan, signal, [8, 20, 20, 104])
+    assert "20 ms is stated more than once" in scan.notes[0]

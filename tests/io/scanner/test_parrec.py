@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scanner_exports import SECRETS, convert, write_parrec
 
+from t2spectra import load
 from t2spectra.core.errors import InputError
 from t2spectra.core.scan import Acquisition
-from t2spectra.io.scanner.parrec import read_parrec
 
 TIMES = np.array([10.68, 21.36, 32.04, 42.72])
 
@@ -21,13 +21,13 @@ def par(tmp_path, signal):
 
 def refusal(path):
     with pytest.raises(InputError) as caught:
-        read_parrec(path)
+        load(path)
     assert not [secret for secret in SECRETS if secret.lower() in str(caught.value).lower()]
     return str(caught.value)
 
 
 def test_scaling_that_differs_by_image(par, signal):
-    scan = read_parrec(par)
+    scan = load(par)
     np.testing.assert_allclose(scan.signal, signal, rtol=1e-3)
     np.testing.assert_array_equal(scan.echo_times_ms, TIMES)
     assert scan.acquisition == Acquisition(None, "2D", 2000.0, "Philips")
@@ -37,7 +37,7 @@ def test_scaling_that_differs_by_image(par, signal):
 def test_either_file_in_any_case(par, signal):
     rec = par.with_suffix(".REC").rename(par.with_suffix(".rec"))
     for path in (par, rec):
-        np.testing.assert_allclose(read_parrec(path).signal, signal, rtol=1e-3)
+        np.testing.assert_allclose(load(path).signal, signal, rtol=1e-3)
 
 
 @pytest.mark.parametrize("orientation", [1, 2, 3])
@@ -45,7 +45,7 @@ def test_either_file_in_any_case(par, signal):
 def test_agrees_with_dcm2niix(tmp_path, signal, orientation, angles):
     signal[0, 0] = signal.max()  # one scale for all images
     par = write_parrec(tmp_path / "in" / "scan", signal, TIMES, orientation=orientation, angles_deg=angles)
-    scan, converted = read_parrec(par), convert(par, tmp_path / "out")
+    scan, converted = load(par), convert(par, tmp_path / "out")
     assert len(converted) == scan.echoes
     for image, sidecar in converted:
         echo = np.abs(scan.echo_times_ms - 1000 * sidecar["EchoTime"]).argmin()
@@ -54,7 +54,7 @@ def test_agrees_with_dcm2niix(tmp_path, signal, orientation, angles):
 
 
 def test_phase_and_maps_are_left_out(tmp_path, signal):
-    scan = read_parrec(write_parrec(tmp_path / "scan", signal, TIMES, types=(3, 0, 7)))
+    scan = load(write_parrec(tmp_path / "scan", signal, TIMES, types=(3, 0, 7)))
     np.testing.assert_allclose(scan.signal, signal, rtol=1e-3)
     assert len(scan.notes) == 2
 
@@ -62,11 +62,11 @@ def test_phase_and_maps_are_left_out(tmp_path, signal):
 def test_dynamics_need_a_choice(tmp_path, signal):
     par = write_parrec(tmp_path / "scan", signal, TIMES, dynamics=2)
     assert "series 5.2" in refusal(par)
-    np.testing.assert_allclose(read_parrec(par, "5.2").signal, 2 * signal, rtol=1e-3)
+    np.testing.assert_allclose(load(par, series="5.2").signal, 2 * signal, rtol=1e-3)
 
 
 def test_gradient_echo(tmp_path, signal):
-    assert read_parrec(write_parrec(tmp_path / "scan", signal, TIMES, sequence=2)).acquisition.gradient_echo
+    assert load(write_parrec(tmp_path / "scan", signal, TIMES, sequence=2)).acquisition.gradient_echo
 
 
 def test_a_missing_rec(par):

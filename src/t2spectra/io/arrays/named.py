@@ -3,7 +3,7 @@
 import math
 import re
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,8 @@ from t2spectra.core.scan import Scan
 from t2spectra.io.arrays.decay_axis import FEW_DECAYS, STEADY, peaks_early, steadiness_of_fall
 from t2spectra.io.files import reading
 from t2spectra.io.limits import check_size
+from t2spectra.io.privacy import anonymous_name
+from t2spectra.io.request import Request
 
 EXTENSIONS = (".mat", ".npy", ".npz")
 _NUMBER_KINDS = "biufc"
@@ -36,8 +38,9 @@ class _Variable:
         return len(self.shape) if long > 1 else long
 
 
-def read_array_scan(path: Path, variable: str | None = None) -> Scan:
+def read_array_scan(paths: Sequence[Path], request: Request) -> Scan:
     """The named variable, or else the one with the most axes; and echo times from one named like `TE`."""
+    (path,), variable = paths, request.variable
     variables = _variables(path)
     timings = [name for name in variables if _TIMES_NAME.fullmatch(name)]
     if variable is None:
@@ -58,10 +61,9 @@ def read_array_scan(path: Path, variable: str | None = None) -> Scan:
         signal = signal.ravel()
     _check_decays(signal, path)
     timings = [name for name in timings if long_axes(variables[name].shape) == signal.shape[-1:]]
-    if len(timings) != 1:
-        return Scan(signal, sources=(path.name,))
-    times = _read(path, variables[timings[0]]).ravel().astype(float)
-    return Scan(signal, times, sources=(path.name,))
+    times = _read(path, variables[timings[0]]).ravel().astype(float) if len(timings) == 1 else None
+    kind = "MATLAB file" if path.suffix.lower() == ".mat" else "NumPy file"
+    return Scan(signal, times, sources=(anonymous_name(kind, paths),))
 
 
 def _check_decays(signal: np.ndarray, path: Path) -> None:

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 
 from t2spectra.core.errors import InputError
-from t2spectra.io.files import stem
+from t2spectra.core.scan import Scan
+from t2spectra.io.files import extension, stem
 from t2spectra.io.limits import FEWEST_ECHOES
-from t2spectra.io.nifti.series import ECHO_IN_NAME, NUMBER_IN_NAME
+from t2spectra.io.nifti.series import ECHO_IN_NAME, NUMBER_IN_NAME, read_series
 from t2spectra.io.nifti.sidecar import Sidecar, acquisition, image_part, read_sidecar
-from t2spectra.io.nifti.volumes import volume_count
+from t2spectra.io.nifti.volumes import EXTENSIONS, volume_count
 from t2spectra.io.privacy import without_details
+from t2spectra.io.request import Request
 from t2spectra.io.scanner.frames import group_by
 
 _ECHO_WITH_LETTER = re.compile(ECHO_IN_NAME.pattern + r"(?:[a-z](?![a-z]))?", re.IGNORECASE)
@@ -37,15 +39,22 @@ def holds_scan(paths: Sequence[Path]) -> bool:
     return bool(_scans(images)) or any("EchoTime" in image.sidecar for image in images)
 
 
-def pick_series(
-    paths: Sequence[Path], series: str | None, listed: bool
-) -> tuple[list[Path], list[Sidecar], tuple[str, ...]]:
-    """One scan's magnitude images, or else its real and imaginary ones; their sidecars; and a note on the rest.
+def nifti_files(files: list[Path]) -> list[Path]:
+    """Of a .hdr and .img pair, one stands for both. An .img with no .hdr may be DICOM."""
+    listed = set(files)
 
-    `series` chooses among several scans, by number or by part of the name. `listed` says that the user named each file.
-    """
+    def stands(file: Path) -> bool:
+        header = file.with_suffix(".HDR" if file.suffix.isupper() else ".hdr")
+        return extension(file) != ".img" or (header not in listed and header.exists())
+
+    return [file for file in files if extension(file) in EXTENSIONS and stands(file)]
+
+
+def read_nifti(paths: Sequence[Path], request: Request) -> Scan:
+    """One scan among these files: its magnitude images, or else its real and imaginary ones."""
+    series, listed = request.series, request.listed
     images = _images(paths)
-    parts = group_by(images, lambda image: image_part(image.sidecar, image.path))
+    parts = _by_part(images)
     magnitudes, reals, imaginaries = (parts.get(part, []) for part in ("magnitude", "real", "imaginary"))
     if reals and imaginaries and (not magnitudes or (_scans(reals) and not _scans(magnitudes))):
         chosen = _one_scan(reals, series, listed)
@@ -59,7 +68,21 @@ def pick_series(
         chosen = _one_scan(magnitudes or images, series, listed)  # names alone do not rule out all that the user gave
     others = len(paths) - len(chosen)
     note = f"{others} other image(s) were left out, as they are not magnitude echoes of this scan."
-    return [image.path for image in chosen], [image.sidecar for image in chosen], (note,) if others else ()
+    scan = read_series([one.path for one in chosen], [one.sidecar for one in chosen], lazy=True, given=request.given)
+    return replace(scan, notes=(note, *scan.notes)) if others else scan
+
+
+def _by_part(images: list[_Image]) -> dict[str, list[_Image]]:
+    """Beside a train of echoes, an image with no echo time or a derived one, such as their mean, is none of them."""
+    parts = {image: image_part(image.sidecar, image.path) for image in images}
+    for series in group_by(images, attrgetter("number", "path.parent")).values():
+        derived = [image for image in series if "DERIVED" in str(image.sidecar.get("ImageType")).upper()]
+        if len(derived) < FEWEST_ECHOES <= len(series) - len(derived):
+            parts |= dict.fromkeys(derived, "derived")
+    untimed = [image for image in images if image.sidecar.get("EchoTime") == 0]
+    if any(image.sidecar.get("EchoTime") not in (None, 0, "n/a") for image in images):
+        parts |= dict.fromkeys(untimed, "map")
+    return group_by(images, parts.__getitem__)
 
 
 def _one_scan(images: list[_Image], series: str | None, listed: bool) -> list[_Image]:

@@ -11,13 +11,14 @@ import numpy as np
 from t2spectra.core.errors import InputError
 from t2spectra.core.scan import Scan
 from t2spectra.io.arrays.decay_axis import peaks_early
-from t2spectra.io.echo_times import Given
 from t2spectra.io.files import stem
 from t2spectra.io.limits import FEWEST_ECHOES
 from t2spectra.io.nifti.geometry import same_place
 from t2spectra.io.nifti.sidecar import Sidecar, acquisition, check_seconds, image_part, read_sidecar, stated_times_ms
 from t2spectra.io.nifti.volumes import EchoStack, VolumeFile, magnitude_of
-from t2spectra.io.privacy import source_names
+from t2spectra.io.privacy import BIDS_NAME, anonymous_name, without_details
+from t2spectra.io.repeats import is_one_train
+from t2spectra.io.request import Given
 from t2spectra.io.scanner.frames import group_by
 
 ECHO_IN_NAME = re.compile(r"[-_. ]?(?:(?<![a-z])(?:e|te)|echo|eco)[-_ ]?(\d+(?:[.p]\d+)?)(?:ms)?", re.IGNORECASE)
@@ -48,9 +49,25 @@ def _read_part(images: list[tuple[Path, Sidecar]], given: Given) -> Scan:
         scan,
         affine=geometry.affine_mm,
         acquisition=acquisition(sidecars[0], files[0].path),
-        sources=source_names(scan.sources, sidecars[0]),
         layout=geometry,
     )
+
+
+def _times_ms(file: VolumeFile, sidecar: Sidecar, given: Given) -> np.ndarray:
+    try:
+        return stated_times_ms(sidecar, f"the sidecar of {file.path}")
+    except InputError:
+        if given:
+            return np.empty(0)
+        raise
+
+
+def _sources(files: list[VolumeFile], sidecar: Sidecar) -> tuple[str, ...]:
+    if all(BIDS_NAME.fullmatch(file.path.name) for file in files):
+        return tuple(without_details(file.path.name, sidecar) for file in files)
+    number = sidecar.get("SeriesNumber")
+    kind = f"NIfTI series {number}" if isinstance(number, int) else "NIfTI"
+    return (anonymous_name(kind, (file.data_path for file in files)),)
 
 
 def _combined(real: Scan, imaginary: Scan, name: Path) -> Scan:
@@ -70,7 +87,8 @@ def _combined(real: Scan, imaginary: Scan, name: Path) -> Scan:
 
 
 def _from_one(file: VolumeFile, sidecar: Sidecar, given: Given) -> Scan:
-    times = stated_times_ms(sidecar, f"the sidecar of {file.path}")
+    times = _times_ms(file, sidecar, given)
+    sources = _sources([file], sidecar)
     one_slice = file.count == 1
     count = file.shape[2] if one_slice else file.count
     if one_slice and (count < FEWEST_ECHOES or len(times) == 1 or not peaks_early(file.read(0))):
@@ -94,25 +112,23 @@ def _from_one(file: VolumeFile, sidecar: Sidecar, given: Given) -> Scan:
     scan_times = times[order] if timed else None
     if one_slice:
         note = f"The file has three axes, and was read as one slice with {count} echoes."
-        return Scan(file.read(0)[:, :, None, order], scan_times, sources=(file.path.name,), notes=(note,))
-    return Scan(EchoStack([(file, int(index)) for index in order]), scan_times, sources=(file.path.name,))
+        return Scan(file.read(0)[:, :, None, order], scan_times, sources=sources, notes=(note,))
+    return Scan(EchoStack([(file, int(index)) for index in order]), scan_times, sources=sources)
 
 
 def _from_several(files: list[VolumeFile], sidecars: Sequence[Sidecar], given: Given) -> Scan:
     _check_one_grid(files)
-    stated = [
-        stated_times_ms(sidecar, f"the sidecar of {file.path}") for file, sidecar in zip(files, sidecars, strict=True)
-    ]
+    stated = [_times_ms(file, sidecar, given) for file, sidecar in zip(files, sidecars, strict=True)]
     times = np.array([time[0] if len(time) == 1 else np.nan for time in stated])
     known = np.isfinite(times)
-    timed = bool(known.all()) and len(np.unique(times)) == len(times)
+    timed = bool(known.all()) and is_one_train(times)
     if known.any() and not timed and not given:
         raise InputError(_fault_in_times(files, times) + " Correct that, or give the times with --echo-times.")
-    order, notes = (np.argsort(times).tolist(), ()) if timed else _order_by_name(files, given)
+    order, notes = (np.argsort(times, kind="stable").tolist(), ()) if timed else _order_by_name(files, given)
     return Scan(
         EchoStack([(files[index], 0) for index in order]),
         times[order] if timed else None,
-        sources=tuple(files[index].path.name for index in order),
+        sources=_sources([files[index] for index in order], sidecars[0]),
         notes=notes,
     )
 

@@ -14,6 +14,11 @@ from t2spectra.io.files import read_json, stem
 
 Sidecar = Mapping[str, Any]
 
+_SEQUENCE_NAMES = ("SequenceName", "PulseSequenceName", "InternalPulseSequenceName")
+_GRADIENT_ECHO_NAME = re.compile(r"gre(?![a-z]{2})|spgr|swan|merge|ffe|flash|fl[23]d", re.IGNORECASE)
+_SPIN_ECHO_NAME = re.compile(r"(?<![a-z])(se|tse|mse)(?![a-z])|fse|mese|memp|cpmg|grase|spin", re.IGNORECASE)
+_LEAST_ANGLE_DEG = 50.0  # a spin-echo header gives the 90-degree pulse, or the refocusing one
+_SHORTEST_REPETITION_S = 0.2  # too short to hold a train and let the tissue recover
 _LATEST_FIRST_ECHO_S = 1.0
 _DIMENSIONS: dict[str, Literal["2D", "3D"]] = {"2D": "2D", "3D": "3D"}
 _GAUSS_PER_TESLA = 1e4
@@ -43,13 +48,13 @@ def read_sidecar(image: Path) -> Sidecar:
 
 
 def stated_times_ms(sidecar: Sidecar, name: object) -> np.ndarray:
-    """The one or more times in `EchoTime`; empty if there is no such field."""
+    """The one or more times in `EchoTime`; empty if there is none, or "n/a" or 0 stands for none."""
     stated = sidecar.get("EchoTimes", sidecar.get("EchoTime"))
     try:
-        seconds = np.array([] if stated is None else stated, float).ravel()
+        seconds = np.array([] if str(stated).lower() in ("none", "n/a", "") else stated, float).ravel()
     except (TypeError, ValueError) as error:
         raise InputError(f"EchoTime of {name} is {stated!r}. It must be in seconds, as numbers.") from error
-    return np.round(1000 * seconds, 6)
+    return np.round(1000 * seconds, 6) if seconds.any() else np.empty(0)
 
 
 def check_seconds(times_ms: np.ndarray, name: object) -> None:
@@ -64,17 +69,28 @@ def check_seconds(times_ms: np.ndarray, name: object) -> None:
 def acquisition(sidecar: Sidecar, image: Path) -> Acquisition:
     field_t, repetition_s = (_positive(sidecar.get(key)) for key in ("MagneticFieldStrength", "RepetitionTime"))
     repetition_s = repetition_s or _positive(sidecar.get("RepetitionTimeExcitation"))
-    sequence = _words(sidecar.get("ScanningSequence")) | _words(sidecar.get("PulseSequenceType"))
-    if not sequence and stem(image).endswith("_MEGRE"):
-        sequence = {"GR"}
     vendor = sidecar.get("Manufacturer")
     return Acquisition(
         field_strength_t=field_t / _GAUSS_PER_TESLA if field_t and field_t > 100 else field_t,  # old GE scanners
         dimensions=_DIMENSIONS.get(str(sidecar.get("MRAcquisitionType")).strip().upper()),
         repetition_time_ms=repetition_s and round(1000 * repetition_s, 6),
         vendor=vendor.strip() or None if isinstance(vendor, str) else None,
-        gradient_echo=bool(sequence & {"GR", "GRE", "GRADIENT"}) and not sequence & {"SE", "SPIN", "GRASE"},
+        gradient_echo=_is_gradient_echo(sidecar, image),
     )
+
+
+def _is_gradient_echo(sidecar: Sidecar, image: Path) -> bool:
+    """RM, research mode, may be either. A gradient echo would pass for myelin, so it must show that it is none."""
+    sequence = _words(sidecar.get("ScanningSequence")) | _words(sidecar.get("PulseSequenceType"))
+    if sequence & {"SE", "SPIN", "GRASE", "BOTH"}:
+        return False
+    if sequence & {"GR", "GRE", "GRADIENT"} or stem(image).endswith("_MEGRE"):
+        return True
+    name = " ".join(str(sidecar.get(key) or "") for key in _SEQUENCE_NAMES)
+    angle_deg, repetition_s = (_positive(sidecar.get(key)) or math.inf for key in ("FlipAngle", "RepetitionTime"))
+    if _GRADIENT_ECHO_NAME.search(name) or angle_deg < _LEAST_ANGLE_DEG or repetition_s < _SHORTEST_REPETITION_S:
+        return True
+    return "RM" in sequence and not _SPIN_ECHO_NAME.search(name) and not stem(image).endswith("_MESE")
 
 
 def image_part(sidecar: Sidecar, image: Path) -> str:
@@ -89,7 +105,7 @@ def image_part(sidecar: Sidecar, image: Path) -> str:
         for part, pattern in _PART_NAMES.items():
             if re.search(pattern, stem(image), re.IGNORECASE):
                 return part
-    return "map" if sidecar.get("EchoTime") == 0 else "magnitude"
+    return "magnitude"
 
 
 def _words(value: Any) -> set[str]:

@@ -37,13 +37,13 @@ class VolumeFile:
     """
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._origin = path, path.absolute()
         with reading(path, "NIfTI"):
             image: Any = nib.load(path)
             self.geometry = Geometry.of_image(image)
         self._stored = image.dataobj
-        self._data_path = Path(self._stored.file_like)
-        self._compressed = self._data_path.suffix.lower() in (".gz", ".mgz")
+        self.data_path = Path(self._stored.file_like).absolute()
+        self._compressed = self.data_path.suffix.lower() in (".gz", ".mgz")
         self._check()
         self.shape = spatial_shape(tuple(map(int, image.shape)))
         self.axes = len(image.shape)
@@ -58,6 +58,9 @@ class VolumeFile:
         self._open_streams = ExitStack()
         weakref.finalize(self, self._open_streams.close)
 
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return VolumeFile, (self._origin,)  # opened anew: streams and locks cannot be pickled
+
     def _check(self) -> None:
         shape, dtype = self._stored.shape, self._stored.dtype
         check_size(shape, self.path)
@@ -71,7 +74,7 @@ class VolumeFile:
         affine = self.geometry.affine
         if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :2]) < 2:
             raise InputError(f"{self.path} has an affine that places no image. Export it again, or repair its header.")
-        room = self._data_path.stat().st_size * (_MOST_GZIP_EXPANDS if self._compressed else 1)
+        room = self.data_path.stat().st_size * (_MOST_GZIP_EXPANDS if self._compressed else 1)
         if room < self._stored.offset + math.prod(map(int, shape)) * dtype.itemsize:
             raise InputError(f"{self.path} is cut short: too small for its shape, {shape}. Copy or export it again.")
 
@@ -105,7 +108,7 @@ class VolumeFile:
         with reading(self.path, "NIfTI"):
             if self._stream is None:
                 opener: Any = igzip.open if self._compressed else open
-                self._stream = self._open_streams.enter_context(opener(self._data_path, "rb"))
+                self._stream = self._open_streams.enter_context(opener(self.data_path, "rb"))
             self._stream.seek(self._stored.offset + start * size)
             content = self._stream.read((stop - start) * size)
             if len(content) < (stop - start) * size:

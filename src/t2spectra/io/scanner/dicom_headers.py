@@ -25,6 +25,9 @@ from t2spectra.io.scanner.frames import Frame
 MR_IMAGES = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
 
 PIXEL_DATA = 0x7FE00010
+GE_ACQUISITION_CREATOR = 0x00190010
+GE_SEQUENCE_NAMES = (0x0019109C, 0x0019109E)
+GE_RAW_DATA_RUN = 0x001910A2
 GE_CREATOR = 0x00430010
 GE_PART = 0x0043102F
 PHILIPS_CREATOR = 0x20050010
@@ -100,7 +103,8 @@ class Attributes:
         return default
 
     def text(self, *names: str | int) -> str:
-        return str(self.get(*names, default="")).strip().upper()
+        value = self.get(*names, default="")
+        return (value.decode("latin-1") if isinstance(value, bytes) else str(value)).strip().upper()
 
     def number(self, *names: str | int, stored_as: str = "<f4") -> float | None:
         """A private attribute whose type was lost on the way comes as bytes, of type `stored_as`."""
@@ -244,7 +248,14 @@ def _frame(source: DicomFile, index: int, frame: Attributes) -> Frame:
         thickness_mm=abs(frame.number("SliceThickness", "SpacingBetweenSlices") or 1.0),
         slope=slope,
         intercept=intercept,
+        run=int(frame.number(GE_RAW_DATA_RUN, stored_as="<i4") or 0) if _is_ge(frame) else 0,
+        derived="DERIVED" in (frame.text("FrameType") or image_type),
     )
+
+
+def _is_ge(frame: Attributes) -> bool:
+    """Other vendors keep other things in the same private elements."""
+    return frame.text(GE_ACQUISITION_CREATOR, "Manufacturer").startswith("GE")
 
 
 def _part(frame: Attributes, image_type: str) -> str:
@@ -259,7 +270,10 @@ def _part(frame: Attributes, image_type: str) -> str:
 
 def _acquisition(frame: Attributes) -> Acquisition:
     """Read as the sidecar that a converter would write. An enhanced file calls GRASE's echoes "BOTH"."""
+    names = ("SequenceName", "PulseSequenceName", *(GE_SEQUENCE_NAMES if _is_ge(frame) else ()))
     sidecar = {
+        "SequenceName": " ".join(map(frame.text, names)),
+        "FlipAngle": frame.number("FlipAngle"),
         "MagneticFieldStrength": frame.number("MagneticFieldStrength"),
         "MRAcquisitionType": frame.text("MRAcquisitionType"),
         "RepetitionTime": (frame.number("RepetitionTime") or 0) / 1000,

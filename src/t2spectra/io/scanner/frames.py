@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from t2spectra.core.errors import InputError
 from t2spectra.core.scan import Acquisition
 from t2spectra.io.limits import FEWEST_ECHOES
+from t2spectra.io.repeats import is_one_train
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -17,6 +19,9 @@ Key = TypeVar("Key", bound=Hashable)
 
 class Source(Protocol):
     """A file that holds frames."""
+
+    @property
+    def path(self) -> Path: ...
 
     @property
     def name(self) -> str:
@@ -39,7 +44,7 @@ class Frame:
     series_number: int
     description: str  # free text: matched against the user's choice, never shown
     acquisition: Acquisition
-    part: str  # "magnitude", "phase", "real", "imaginary", "map" or "mosaic"
+    part: str  # "magnitude", "phase", "real", "imaginary", "map", "derived" or "mosaic"
     repeat: tuple[Hashable, ...]  # what may tell two images of the same slice and echo apart
 
     echo_time_ms: float | None
@@ -49,8 +54,10 @@ class Frame:
     origin: tuple[float, ...]  # of the first pixel, in RAS mm
     steps: tuple[float, ...]  # to the next column, then to the next row
     thickness_mm: float
-    slope: float
-    intercept: float
+    slope: float = 1.0
+    intercept: float = 0.0
+    run: int = 0  # GE's raw data run number, which alone orders the echoes of its research sequences
+    derived: bool = False
 
     @property
     def echo(self) -> tuple[float, int]:
@@ -120,6 +127,11 @@ def choose_series(frames: list[Frame], wanted: str | None) -> tuple[Series, list
         )
     chosen = best[0]
     notes = [f"Left out {count} {part} image(s) of series {chosen.label}." for part, count in chosen.left_out.items()]
+    if len({frame.series_number for frame in chosen.frames}) > 1:
+        notes.append(
+            f"Series {chosen.label} hold an echo each on one grid, and were joined. If each was acquired by itself, "
+            "they have no stimulated echoes (use --flip-angle 180) and must share one receiver gain."
+        )
     if wanted is None and len(found) > 1:
         notes.append(f"Took series {chosen.label}, the only one of {len(found)} that can be fitted.")
     return chosen, notes
@@ -128,7 +140,7 @@ def choose_series(frames: list[Frame], wanted: str | None) -> tuple[Series, list
 def _named(found: list[Series], wanted: str) -> list[Series]:
     number = wanted.lstrip("0") or "0"
     named = (
-        [series for series in found if number in (series.label, str(series.frames[0].series_number))]
+        [series for series in found if number in {series.label, *(str(frame.series_number) for frame in series.frames)}]
         or [series for series in found if wanted == series.frames[0].description.lower()]
         or [series for series in found if not wanted.isdigit() and wanted in series.frames[0].description.lower()]
     )
@@ -147,12 +159,34 @@ def _slices(frames: list[Frame]) -> int:
 
 def _find_series(frames: list[Frame]) -> list[Series]:
     """Scans that share a series number, such as its repeats, are labelled 8.1, 8.2 and so on."""
+    # De-identification may give each file a study of its own, which then tells nothing.
+    studies = group_by(frames, lambda frame: frame.study)
+    lone = {study for study, own in studies.items() if study and len({id(frame.source) for frame in own}) == 1}
+    frames = [replace(frame, study="") if frame.study in lone else frame for frame in frames]
     ordered = sorted(frames, key=lambda frame: (frame.series_number, frame.order))
     found = []
     for number, namesakes in group_by(ordered, lambda frame: frame.series_number).items():
         scans = [scan for group in _by_identity(namesakes) for scan in _scans(group)]
         found += [Series(f"{number}.{n}" if len(scans) > 1 else str(number), *scan) for n, scan in enumerate(scans, 1)]
-    return found
+    return _with_echoes_joined(found)
+
+
+def _with_echoes_joined(found: list[Series]) -> list[Series]:
+    """Series of one echo each are one scan, if nothing but the echo time differs."""
+
+    def scan(series: Series) -> Hashable:
+        first, places = series.frames[0], frozenset(frame.place for frame in series.frames)
+        lone = len(places) == len(series.frames) and series.echoes == 1 and first.part == "magnitude"
+        return (first.study, first.acquisition, first.plane, places) if lone and first.echo_time_ms else series.label
+
+    joined = []
+    for group in group_by(found, scan).values():
+        if len(group) >= FEWEST_ECHOES and is_one_train([series.frames[0].echo[0] for series in group]):
+            by_time = enumerate(sorted(group, key=lambda series: series.frames[0].echo), 1)
+            frames = [replace(frame, echo_number=n) for n, series in by_time for frame in series.frames]
+            group = [Series(f"{group[0].label}-{group[-1].label}", frames, [], {})]
+        joined += group
+    return joined
 
 
 def _by_identity(namesakes: list[Frame]) -> list[list[Frame]]:
@@ -168,6 +202,9 @@ def _scans(frames: list[Frame]) -> Iterator[tuple[list[Frame], list[Frame], dict
     if any(frame.echo_time_ms for frame in frames):
         frames = [replace(frame, part="map") if frame.echo_time_ms == 0 else frame for frame in frames]
     parts = group_by(frames, lambda frame: frame.part)
+    derived = [frame for frame in parts.get("magnitude", ()) if frame.derived]
+    if derived and len(derived) < min(FEWEST_ECHOES * _slices(derived), len(parts["magnitude"]) / 2):  # such as a mean
+        parts |= {"magnitude": [frame for frame in parts["magnitude"] if not frame.derived], "derived": derived}
     if "magnitude" not in parts and len(parts.get("real", ())) == len(parts.get("imaginary", ())) > 0:
         pairs = list(zip(_split(parts.pop("real")), _split(parts.pop("imaginary")), strict=False))
     else:

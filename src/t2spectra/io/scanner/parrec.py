@@ -13,6 +13,7 @@ from t2spectra.core.errors import InputError
 from t2spectra.core.scan import Acquisition, Scan
 from t2spectra.io.limits import MAX_TEXT_BYTES, check_size
 from t2spectra.io.privacy import mask_details
+from t2spectra.io.request import Request
 from t2spectra.io.scanner.frames import Frame, group_by
 from t2spectra.io.scanner.stack import stack_frames
 
@@ -39,8 +40,15 @@ class RecFile:
                 yield np.frombuffer(file.read(self.image_bytes), self.dtype).reshape(self.shape)
 
 
-def read_parrec(path: Path, series: str | None = None, lazy: bool = False) -> Scan:
-    """`path` is either file of the pair. `series` chooses among dynamics or stacks."""
+def read_parrec(paths: Sequence[Path], request: Request) -> Scan:
+    """Each path is either file of a pair. `series` chooses a pair by name, or among one's dynamics or stacks."""
+    series = request.series
+    if len(paths) > 1:
+        named = [path for path in paths if series is not None and series.lower() in path.name.lower()]
+        if len(named) != 1:
+            raise InputError(f"There are {len(paths)} series, each with its PAR file. Give the file of one.")
+        paths, series = named, None
+    path = paths[0].absolute()
     par = _partner(path, ".par", f"the {path.suffix} file")
     general, images = _parse(par)
     details = [general.get("patient_name", ""), general.get("exam_name", "")]
@@ -50,7 +58,7 @@ def read_parrec(path: Path, series: str | None = None, lazy: bool = False) -> Sc
     for rows in group_by(images, lambda row: tuple(row[key].tobytes() for key in PLANE)).values():
         affine = _centred_affine(rows[0], name)
         frames += [_frame(rec, general, row, affine) for row in rows]
-    return stack_frames(frames, series, "PAR/REC", lazy)
+    return stack_frames(frames, series, "PAR/REC")
 
 
 def _partner(path: Path, suffix: str, name: str) -> Path:

@@ -9,6 +9,8 @@ from t2spectra.core.errors import InputError
 from t2spectra.core.scan import Scan
 from t2spectra.io.limits import check_size
 from t2spectra.io.nifti.volumes import EchoStack, magnitude_of
+from t2spectra.io.privacy import anonymous_name
+from t2spectra.io.repeats import is_one_train
 from t2spectra.io.scanner.frames import Frame, choose_series, group_by
 
 SAME_PLACE_MM = 0.1  # headers round positions
@@ -30,7 +32,7 @@ class _Volumes:
         """Frames have no checksum."""
 
 
-def stack_frames(frames: list[Frame], wanted: str | None, file_format: str, lazy: bool) -> Scan:
+def stack_frames(frames: list[Frame], wanted: str | None, file_format: str) -> Scan:
     """Columns run along the first axis and rows, from the bottom up, along the second: the grid of dcm2niix."""
     series, notes = choose_series(frames, wanted)
     name = f"{file_format} series {series.label}"
@@ -56,11 +58,11 @@ def stack_frames(frames: list[Frame], wanted: str | None, file_format: str, lazy
     signal = magnitude_of(stacked(echoes), stacked(imaginary), name) if imaginary else stacked(echoes)
     times = [frames[0].echo_time_ms for frames in echoes]
     return Scan(
-        signal if lazy else np.asarray(signal),
+        signal,
         np.array(times) if all(times) else None,
         affine,
         first.acquisition,
-        sources=(name,),
+        sources=(anonymous_name(name, (frame.source.path for echo in echoes + (imaginary or []) for frame in echo)),),
         notes=tuple(notes),
     )
 
@@ -86,9 +88,7 @@ def _by_echo_and_slice(frames: list[Frame], name: str) -> list[list[Frame]]:
     heights = origins @ _normal(usual)
     upward = np.argsort(heights, kind="stable")
     slices = np.split(upward, np.flatnonzero(np.diff(heights[upward]) > SAME_PLACE_MM) + 1)
-    stacks = [sorted((frames[n] for n in members), key=lambda frame: (frame.echo, frame.order)) for members in slices]
-    if len({frame.echo for frame in frames}) == 1:  # nothing but their order tells the echoes apart
-        stacks = [[replace(frame, echo_number=n) for n, frame in enumerate(stack, 1)] for stack in stacks]
+    stacks = _numbered([sorted((frames[n] for n in members), key=_rank) for members in slices], name)
     echoes = {frame.echo for stack in stacks for frame in stack}
 
     for members in slices:
@@ -110,6 +110,24 @@ def _by_echo_and_slice(frames: list[Frame], name: str) -> list[list[Frame]]:
                 f"{len(counts)} of the {len(echoes)} echoes. A file is missing or damaged; export the series again."
             )
     return [list(echo) for echo in zip(*stacks, strict=True)]
+
+
+def _rank(frame: Frame) -> tuple[object, ...]:
+    return frame.echo, frame.run, frame.order
+
+
+def _numbered(stacks: list[list[Frame]], name: str) -> list[list[Frame]]:
+    """Number the echoes where the headers do not: all state one time, or each slice has the same one twice."""
+    trains = {tuple(frame.echo for frame in stack) for stack in stacks}
+    if len({echo for train in trains for echo in train}) == 1:
+        if any(len(set(map(_rank, stack))) < len(stack) for stack in stacks):
+            raise InputError(
+                f"The images of {name} have the same echo time, echo number and instance number, so nothing gives "
+                "their order. Export the series again, with its private elements."
+            )
+    elif len(trains) > 1 or len(set(train := min(trains))) == len(train) or not is_one_train([t for t, _ in train]):
+        return stacks
+    return [[replace(frame, echo_number=n) for n, frame in enumerate(stack, 1)] for stack in stacks]
 
 
 def _usual_plane(frames: list[Frame], name: str) -> Frame:
