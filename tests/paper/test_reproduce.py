@@ -12,13 +12,13 @@ from t2spectra.core.errors import InputError
 from t2spectra.core.scan import Acquisition, Scan
 from t2spectra.estimators import models
 from t2spectra.estimators.card import load_recipe
-from t2spectra.paper import decays, images, run, study
+from t2spectra.paper import decays, experiments, images, reproduction
 from t2spectra.paper.comparison import Comparison
 
 
 def reproduce(folder, *words):
     with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as out:
-        patch.setattr(study, "QUICK", study.Plan(decays=240, phantoms=2, steps=2))
+        patch.setattr(reproduction, "QUICK", reproduction.Sizes(decays=240, phantoms=2, steps=2))
         patch.setattr(images, "PHANTOM_SLICES", (150, 151))
         patch.setattr(images, "VENTRICLE_SLICE", 145)
         patch.setattr("t2spectra.workflows.simulate.PROTOCOLS", 2)
@@ -49,14 +49,14 @@ def finished(tmp_path_factory, scan):
 def test_the_page_holds_every_experiment_and_the_papers_numbers(finished):
     folder, out = finished
     page = (folder / "report.html").read_text()
-    figures = {"snr", "varying", "unseen", "phantoms", "phantom-maps", "real-scan"}
+    figures = set(experiments.FIGURES)
     assert {path.stem for path in folder.glob("*.png")} == figures
     assert page.count("data:image/png") == len(figures)
     for text in ("744,448", "749,568", "0.00399 ± 0.00338", "0.06952 ± 0.17453", "0.00913", "Do not quote"):
         assert text in page
     assert "Jane_Doe" not in page
     assert "NOT reproduced: P2T2-FC has 744,448 parameters." in out
-    assert tuple(run.EXPERIMENTS) == EXPERIMENTS
+    assert tuple(experiments.EXPERIMENTS) == EXPERIMENTS
 
 
 def test_the_scores_behave_as_noise_demands(finished):
@@ -133,8 +133,16 @@ def test_retraining_takes_the_schedule_of_the_given_recipe(tmp_path, monkeypatch
     monkeypatch.setattr("t2spectra.training.loop.train", train)
     (tmp_path / "models").mkdir()
     preset = load_recipe("paper")
-    study.Study(tmp_path, retrain=preset).fixed_miml(12)
+    reproduction.Reproduction(tmp_path, retrain=preset).fixed_miml(12)
     (recipe,) = recipes
     assert (recipe.schedule, recipe.data) == (preset.schedule, preset.data)
     assert (recipe.network.architecture, recipe.network.standardise) == ("miml", False)
     assert recipe.protocol == load_recipe("miml-12ms").protocol
+
+
+def test_a_table_that_the_user_changed_is_refused_before_any_experiment(finished, tmp_path, monkeypatch, capsys):
+    folder = shutil.copytree(finished[0], tmp_path / "paper")
+    (folder / "scores.tsv").write_text("mine")
+    monkeypatch.setattr(experiments, "EXPERIMENTS", None)
+    assert reproduce(folder)[0] == 1
+    assert "scores.tsv" in capsys.readouterr().err and (folder / "scores.tsv").read_text() == "mine"

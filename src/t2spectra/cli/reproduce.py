@@ -58,10 +58,10 @@ def run(arguments: argparse.Namespace) -> int:
     from t2spectra.core.settings import Settings
     from t2spectra.estimators.card import load_recipe
     from t2spectra.io.load import load
-    from t2spectra.paper import study
+    from t2spectra.paper.experiments import reproduce
     from t2spectra.paper.images import RealScan
     from t2spectra.paper.page import PAGE
-    from t2spectra.paper.run import reproduce
+    from t2spectra.paper.reproduction import FULL, QUICK, Reproduction
     from t2spectra.workflows.fit_files import load_maps
 
     real = None
@@ -70,10 +70,10 @@ def run(arguments: argparse.Namespace) -> int:
         scan = load(arguments.scan, series=arguments.series, variable=arguments.variable, **times)
         scan, maps = load_maps(scan, {"mask": arguments.mask, "labels": arguments.labels})
         real = RealScan.of(scan, maps.get("mask"), maps.get("labels"))
-    plan, threads = study.QUICK if arguments.quick else study.FULL, Settings(threads=arguments.threads).threads
+    sizes, threads = QUICK if arguments.quick else FULL, Settings(threads=arguments.threads).threads
     retrain = load_recipe(arguments.retrain) if arguments.retrain else None
     with progress_bar(log_lines=True) as progress:
-        this = study.Study(arguments.output, plan, arguments.seed, retrain, arguments.device, threads, progress)
+        this = Reproduction(arguments.output, sizes, arguments.seed, retrain, arguments.device, threads, progress)
         sections = reproduce(this, arguments.only, real)
     for claim in (claim for section in sections for claim in section.claims):
         print(f"{'Reproduced' if claim.holds else 'NOT reproduced'}: {claim.paper}\n    {claim.ours}")

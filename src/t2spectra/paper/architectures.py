@@ -5,23 +5,23 @@ import time
 from dataclasses import replace
 
 from t2spectra.core.scan import Scan
-from t2spectra.paper.page import Claim, Section, Table
+from t2spectra.paper.page import Claim, Section, TextTable
 from t2spectra.paper.published import ARCHITECTURES, TIMED_SLICE
-from t2spectra.paper.study import Study
+from t2spectra.paper.reproduction import Reproduction
 from t2spectra.workflows.simulate import design_from, simulate_decays
 
 REPEATS = 2  # the first also compiles and fills caches
 
 
-def compare(study: Study) -> Section:
-    design = design_from(seed=study.seed)
-    simulated = simulate_decays(design, min(math.prod(TIMED_SLICE), study.plan.decays))
+def compare(run: Reproduction) -> Section:
+    design = design_from(seed=run.seed)
+    simulated = simulate_decays(design, min(math.prod(TIMED_SLICE), run.sizes.decays))
     scan = Scan(simulated.signal, simulated.echo_times_ms[0])
     parameters, rows = {}, []
-    for candidate in (study.p2t2("p2t2-fc"), study.p2t2("p2t2-convfc"), study.fixed_miml(12), *study.references()):
+    for candidate in (run.p2t2("p2t2-fc"), run.p2t2("p2t2-convfc"), run.fixed_miml(12), *run.references()):
         name, alone, times = candidate.name, replace(candidate, options=candidate.options | {"threads": 1}), []
         for repeat in range(REPEATS):
-            study.progress(f"Timing {name}", repeat, REPEATS)
+            run.progress(f"Timing {name}", repeat, REPEATS)
             start = time.process_time()
             alone.distributions(scan, None, design)
             times.append(time.process_time() - start)
@@ -45,4 +45,4 @@ def compare(study: Study) -> Section:
     ]
     header = ["", "paper: parameters", "parameters", "paper: GPU seconds", "CPU seconds"]
     method = "Times are for a whole fit of {} x {} decays of 20 echoes, on one thread.".format(*TIMED_SLICE)
-    return Section("Architectures", method, claims, [Table("Table 2", header, rows)])
+    return Section("Architectures", method, claims, [TextTable("Table 2", header, rows)])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from t2spectra.paper.figures import METRIC_TITLES
-from t2spectra.paper.page import Claim, Table
+from t2spectra.paper.page import Claim, TextTable
 from t2spectra.paper.published import SIGNIFICANT
 from t2spectra.workflows.evaluate import METRICS, Errors, p_lower, summary
 
@@ -39,9 +39,9 @@ class Comparison:
         ours = f"Against {other}: {changes}. Lower with p < 1e-4 at {len(won)} of {len(levels)} levels."
         return Claim(paper, ours, len(won) == len(levels))
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TextTable]:
         return [
-            Table(
+            TextTable(
                 title,
                 ["SNR", *self.errors],
                 [

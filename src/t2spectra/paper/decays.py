@@ -7,9 +7,9 @@ import numpy as np
 
 from t2spectra.paper.comparison import MAIN, Comparison, figure, p_value
 from t2spectra.paper.figures import METRIC_TITLES, errors_by_snr
-from t2spectra.paper.page import Claim, Section, Table
+from t2spectra.paper.page import Claim, Section, TextTable
 from t2spectra.paper.published import SIGNIFICANT, SNR_LEVELS, TABLE_4, TABLE_5, VARYING
-from t2spectra.paper.study import VARYING_MS, Study
+from t2spectra.paper.reproduction import VARYING_MS, Reproduction
 from t2spectra.workflows.candidates import Candidate
 from t2spectra.workflows.evaluate import METRICS, Errors, correlation, measure
 from t2spectra.workflows.simulate import design_from, simulate_decays
@@ -22,8 +22,8 @@ COMPARABLE = 0.1  # the paper gives no number for "comparable"
 ABOUT = 0.05  # a gain that falls short of the paper's by less than this still counts
 
 
-def fixed_echo_times(study: Study) -> Section:
-    found = _compare(study, (12, 12), _paper_models(study))
+def fixed_echo_times(run: Reproduction) -> Section:
+    found = _compare(run, (12, 12), _paper_models(run))
     near = [found.ratio(name, FIXED, metric, HIGH_SNR) - 1 for metric in (MSE, MWF) for name in (MAIN, "p2t2-convfc")]
     excess = found.ratio(VARIABLE, FIXED, MSE, HIGH_SNR) - 1
     claims = [
@@ -40,12 +40,12 @@ def fixed_echo_times(study: Study) -> Section:
         _published_table(found, "Table 4: MSE of the distribution, mean ± SD", MSE, TABLE_4),
         _published_table(found, "Table 5: squared error of the MWF, mean ± SD", MWF, TABLE_5),
     ]
-    method = f"{study.plan.decays:,} decays of 20 echoes 12 ms apart, at each SNR. Training saw SNR 80 to 200."
+    method = f"{run.sizes.decays:,} decays of 20 echoes 12 ms apart, at each SNR. Training saw SNR 80 to 200."
     return _section("snr", "Unseen noise levels", method, found, claims, published)
 
 
-def varying_echo_times(study: Study) -> Section:
-    found = _compare(study, VARYING_MS, _paper_models(study))
+def varying_echo_times(run: Reproduction) -> Section:
+    found = _compare(run, VARYING_MS, _paper_models(run))
     claims, rows = [], []
     for metric, (theirs_variable, theirs_main, stated) in VARYING.items():
         gain, trained = (1 - found.ratio(MAIN, VARIABLE, metric, levels) for levels in (None, TRAINED_SNR))
@@ -60,15 +60,15 @@ def varying_echo_times(study: Study) -> Section:
         ours = [figure(found.mean(name, metric)) for name in (VARIABLE, MAIN, "default", "nnls")]
         rows.append([title, figure(theirs_variable), figure(theirs_main), *ours[:2], p_value(p), *ours[2:]])
     header = ["", "paper: variable MIML", "paper: P2T2-FC", VARIABLE, MAIN, "p", "default", "nnls"]
-    method = f"{study.plan.decays:,} decays at each SNR, with spacings spread evenly over 5 to 15 ms."
-    overall = Table("Section 5.2.1: means over all SNR levels", header, rows)
+    method = f"{run.sizes.decays:,} decays at each SNR, with spacings spread evenly over 5 to 15 ms."
+    overall = TextTable("Section 5.2.1: means over all SNR levels", header, rows)
     return _section("varying", "Varying echo times", method, found, claims, [overall])
 
 
-def unseen_echo_times(study: Study) -> Section:
-    p2t2 = [study.p2t2("p2t2-fc", (10, 11)), study.p2t2("p2t2-convfc", (10, 11))]
-    miml = [study.fixed_miml(10, as_shipped=False), study.variable_miml((10, 11))]
-    found = _compare(study, (12, 15), p2t2 + miml)
+def unseen_echo_times(run: Reproduction) -> Section:
+    p2t2 = [run.p2t2("p2t2-fc", (10, 11)), run.p2t2("p2t2-convfc", (10, 11))]
+    miml = [run.fixed_miml(10, as_shipped=False), run.variable_miml((10, 11))]
+    found = _compare(run, (12, 15), p2t2 + miml)
     claims = []
     for metric in (MSE, WASSERSTEIN):
         best = min(found.mean(candidate.name, metric) for candidate in miml)
@@ -83,45 +83,43 @@ def unseen_echo_times(study: Study) -> Section:
     assert p2t2[0].model
     method = (
         f"The paper's four models, trained for {p2t2[0].model.card.recipe.schedule.steps:,} steps at spacings of 10 "
-        f"to 11 ms (fixed MIML at 10), on {study.plan.decays:,} decays at each SNR with spacings of 12 to 15 ms. "
+        f"to 11 ms (fixed MIML at 10), on {run.sizes.decays:,} decays at each SNR with spacings of 12 to 15 ms. "
         "These are not unseen for the default network."
     )
     return _section("unseen", "Unseen echo times", method, found, claims, [])
 
 
-def _paper_models(study: Study) -> list[Candidate]:
-    return [study.p2t2("p2t2-fc"), study.p2t2("p2t2-convfc"), study.fixed_miml(12), study.variable_miml()]
+def _paper_models(run: Reproduction) -> list[Candidate]:
+    return [run.p2t2("p2t2-fc"), run.p2t2("p2t2-convfc"), run.fixed_miml(12), run.variable_miml()]
 
 
-def _compare(study: Study, spacing_ms: tuple[float, float], candidates: list[Candidate]) -> Comparison:
-    design = design_from(snr_levels=SNR_LEVELS, seed=study.seed, spacing_ms=spacing_ms)
-    simulated = cache(partial(simulate_decays, design, study.plan.decays))
+def _compare(run: Reproduction, spacing_ms: tuple[float, float], candidates: list[Candidate]) -> Comparison:
+    design = design_from(snr_levels=SNR_LEVELS, seed=run.seed, spacing_ms=spacing_ms)
+    simulated = cache(partial(simulate_decays, design, run.sizes.decays))
 
     def errors_of(candidate: Candidate) -> Errors:
-        errors = measure(simulated(), candidate, study.progress)
+        errors = measure(simulated(), candidate, run.progress)
         correlations = [[correlation(*pair)] for pair in zip(errors.pop("mwf"), errors.pop("true_mwf"), strict=True)]
         return errors | {"mwf_correlation": np.array(correlations)}
 
-    about = ("decays", design, study.plan.decays)
-    errors = {
-        each.name: study.errors(about, each, partial(errors_of, each)) for each in candidates + study.references()
-    }
+    about = ("decays", design, run.sizes.decays)
+    errors = {each.name: run.errors(about, each, partial(errors_of, each)) for each in candidates + run.references()}
     return Comparison(SNR_LEVELS, errors)
 
 
 def _published_table(
     found: Comparison, title: str, metric: str, published: Mapping[float, tuple[tuple[float, float], ...]]
-) -> Table:
+) -> TextTable:
     rows = []
     for snr, theirs in published.items():
         ours = [found.at(name, metric, [snr]) for name in (FIXED, MAIN, "default", "nnls")]
         cells = [f"{mean:.5f} ± {sd:.5f}" for mean, sd in (*theirs, *((each.mean(), each.std()) for each in ours))]
         rows.append([f"{snr:g}", *cells[:4], p_value(found.p(FIXED, metric, [snr])), *cells[4:]])
-    return Table(title, ["SNR", "paper: fixed MIML", "paper: P2T2-FC", FIXED, MAIN, "p", "default", "nnls"], rows)
+    return TextTable(title, ["SNR", "paper: fixed MIML", "paper: P2T2-FC", FIXED, MAIN, "p", "default", "nnls"], rows)
 
 
 def _section(
-    name: str, title: str, method: str, found: Comparison, claims: Sequence[Claim], tables: list[Table]
+    name: str, title: str, method: str, found: Comparison, claims: Sequence[Claim], tables: list[TextTable]
 ) -> Section:
     figures = {name: errors_by_snr(found.levels, found.errors)}
     return Section(title, method, claims, tables + found.tables(), figures, found.scores(name))

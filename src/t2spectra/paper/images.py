@@ -15,8 +15,8 @@ from t2spectra.fitting.fit import HIGH_FIELD_T
 from t2spectra.io.results.sets import SimulatedSet
 from t2spectra.paper.comparison import MAIN, Comparison
 from t2spectra.paper.figures import errors_by_snr, side_by_side
-from t2spectra.paper.page import Claim, Section, Table
-from t2spectra.paper.study import VARYING_MS, Study
+from t2spectra.paper.page import Claim, Section, TextTable
+from t2spectra.paper.reproduction import VARYING_MS, Reproduction
 from t2spectra.report.orientation import view_of
 from t2spectra.simulation.phantom import VENTRICLE_SLICE
 from t2spectra.workflows.candidates import Candidate
@@ -59,16 +59,16 @@ class RealScan:
         return cls(scan, protocol.spacing_ms, mask, regions)
 
 
-def phantoms(study: Study) -> Section:
-    fixed = study.fixed_miml(12)
-    candidates = [study.p2t2("p2t2-fc"), fixed, *study.references()]
-    slices = np.linspace(*PHANTOM_SLICES, study.plan.phantoms).round().astype(int).tolist()
+def phantoms(run: Reproduction) -> Section:
+    fixed = run.fixed_miml(12)
+    candidates = [run.p2t2("p2t2-fc"), fixed, *run.references()]
+    slices = np.linspace(*PHANTOM_SLICES, run.sizes.phantoms).round().astype(int).tolist()
 
     def errors_of(candidate: Candidate, snr: float) -> Errors:
         means = []
         for number, index in enumerate(slices):
-            study.progress(f"Phantoms at SNR {snr:g}, {candidate.name}", number, len(slices))
-            errors = measure(_phantom(study, number, index, snr), candidate)
+            run.progress(f"Phantoms at SNR {snr:g}, {candidate.name}", number, len(slices))
+            errors = measure(_phantom(run, number, index, snr), candidate)
             means.append(
                 [*(errors[metric].mean() for metric in METRICS), correlation(*errors["mwf"], *errors["true_mwf"])]
             )
@@ -77,7 +77,7 @@ def phantoms(study: Study) -> Section:
     errors = {}
     for each in candidates:
         levels = [
-            study.errors(("phantoms", design_from(seed=study.seed), slices, snr), each, partial(errors_of, each, snr))
+            run.errors(("phantoms", design_from(seed=run.seed), slices, snr), each, partial(errors_of, each, snr))
             for snr in PHANTOM_SNR
         ]
         errors[each.name] = {metric: np.array([level[metric] for level in levels]) for metric in levels[0]}
@@ -96,21 +96,21 @@ def phantoms(study: Study) -> Section:
         f"{len(slices)} axial slices of the shipped anatomy, each with its own tissue and flip angle; a phantom's "
         "error is its mean over voxels. The default network uses neighbours. The maps are at SNR 10."
     )
-    example = _phantom(study, len(slices), VENTRICLE_SLICE, PHANTOM_SNR[0])
+    example = _phantom(run, len(slices), VENTRICLE_SLICE, PHANTOM_SNR[0])
     assert example.labels is not None
     shown = RealScan.of(Scan(example.signal, example.echo_times_ms[0], example.geometry.affine), example.labels > 0)
     truth = {"truth": example.pools.distribution(example.design.grid_ms)}
     figures = {
         "phantoms": errors_by_snr(PHANTOM_SNR, errors),
-        "phantom-maps": _fit_all(study, shown, candidates, truth)[0],
+        "phantom-maps": _fit_all(run, shown, candidates, truth)[0],
     }
     return Section("Brain phantoms", method, claims, found.tables(), figures, found.scores("phantoms"))
 
 
-def real_scan(study: Study, real: RealScan) -> Section:
-    fixed = study.fixed_miml(float(f"{real.spacing_ms:.4g}"))
-    candidates = [study.p2t2("p2t2-fc"), fixed, study.variable_miml(), *study.references("nnls:laplacian")]
-    drawn, maps, spectra = _fit_all(study, real, candidates, {})
+def real_scan(run: Reproduction, real: RealScan) -> Section:
+    fixed = run.fixed_miml(float(f"{real.spacing_ms:.4g}"))
+    candidates = [run.p2t2("p2t2-fc"), fixed, run.variable_miml(), *run.references("nnls:laplacian")]
+    drawn, maps, spectra = _fit_all(run, real, candidates, {})
     design = design_from()
     roughness = {name: _roughness(mwf) for name, mwf in maps.items()}
     peaks = {
@@ -140,16 +140,16 @@ def real_scan(study: Study, real: RealScan) -> Section:
         f"The first {ECHOES} echoes, {real.spacing_ms:g} ms apart, of {np.count_nonzero(real.mask):,} voxels. "
         "Roughness is the RMS difference of neighbours. There is no truth here: a smooth map need not be a right one."
     )
-    return Section("Real scan", method, claims, [Table("MWF maps", header, rows)], {"real-scan": drawn})
+    return Section("Real scan", method, claims, [TextTable("MWF maps", header, rows)], {"real-scan": drawn})
 
 
-def _phantom(study: Study, number: int, index: int, snr: float) -> SimulatedSet:
-    design = design_from(snr_levels=[snr], seed=1000 * study.seed + number)
+def _phantom(run: Reproduction, number: int, index: int, snr: float) -> SimulatedSet:
+    design = design_from(snr_levels=[snr], seed=1000 * run.seed + number)
     return simulate_brain(design, slices=range(index, index + 1), one_angle=True)
 
 
 def _fit_all(
-    study: Study, real: RealScan, candidates: list[Candidate], known: dict[str, np.ndarray]
+    run: Reproduction, real: RealScan, candidates: list[Candidate], known: dict[str, np.ndarray]
 ) -> tuple[Figure, dict[str, np.ndarray], dict[str, dict[str, np.ndarray]]]:
     """The figure, the MWF maps and the regions' spectra, of the `known` distributions and of each candidate's."""
     design, maps, spectra = design_from(), {}, {}
@@ -162,7 +162,7 @@ def _fit_all(
     for name, distributions in known.items():
         add(name, distributions)
     for done, candidate in enumerate(candidates):
-        study.progress(f"Mapping with {candidate.name}", done, len(candidates))
+        run.progress(f"Mapping with {candidate.name}", done, len(candidates))
         add(candidate.name, candidate.distributions(real.scan, real.mask, design))
     echo = real.scan.signal[..., ECHOES // 2 - 1]
     return side_by_side(echo, real.scan.affine, maps, real.regions, spectra, design.grid_ms), maps, spectra

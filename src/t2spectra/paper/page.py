@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from t2spectra.report.rendering import write_page
 
 PAGE = "report.html"
+_TEMPLATE = Path(__file__).with_name("page.html")
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -33,7 +34,7 @@ class Section:
     title: str
     method: str
     claims: Sequence[Claim]
-    tables: Sequence[Table]
+    tables: Sequence[TextTable]
     figures: dict[str, Figure] = field(default_factory=dict)  # by the stem of their file
     scores: Sequence[dict[str, Any]] = ()
 
@@ -45,4 +46,4 @@ def write_paper_report(folder: Path, sections: Sequence[Section], facts: Sequenc
         figure.savefig(content := BytesIO(), format="png", dpi=110)
         (folder / f"{name}.png").write_bytes(content.getvalue())
         pictures[name] = base64.b64encode(content.getvalue()).decode()
-    write_page("paper.html", folder / PAGE, sections=sections, pictures=pictures, facts=facts, warning=warning)
+    write_page(_TEMPLATE, folder / PAGE, sections=sections, pictures=pictures, facts=facts, warning=warning)

@@ -9,12 +9,12 @@ from t2spectra.io.destination import Destination
 from t2spectra.io.tsv import write_table
 from t2spectra.paper import architectures, decays, images
 from t2spectra.paper.page import PAGE, Section, write_paper_report
-from t2spectra.paper.study import FULL, Study
+from t2spectra.paper.reproduction import FULL, Reproduction
 
 RECORD, SCORES = "reproduce.json", "scores.tsv"
 FIGURES = ("snr", "varying", "unseen", "phantoms", "phantom-maps", "real-scan")
 FILES = (PAGE, SCORES, *(f"{name}.png" for name in FIGURES))
-EXPERIMENTS: dict[str, Callable[[Study], Section]] = {
+EXPERIMENTS: dict[str, Callable[[Reproduction], Section]] = {
     "architectures": architectures.compare,
     "snr": decays.fixed_echo_times,
     "varying": decays.varying_echo_times,
@@ -23,18 +23,20 @@ EXPERIMENTS: dict[str, Callable[[Study], Section]] = {
 }
 
 
-def reproduce(study: Study, names: Collection[str] = EXPERIMENTS, scan: images.RealScan | None = None) -> list[Section]:
+def reproduce(
+    run: Reproduction, names: Collection[str] = EXPERIMENTS, scan: images.RealScan | None = None
+) -> list[Section]:
     """Run the named experiments, and the real scan's if one is given. Write the page, its figures and the scores."""
-    if "unseen" in names or study.retrain:
+    if "unseen" in names or run.retrain:
         require_extra("train", "torch", "onnxscript", "safetensors")
-    with _own_folder(study.folder) as destination:
+    with _own_folder(run.folder) as destination:
         # The real scan goes first: it is the only part that might yet be refused.
-        last = [images.real_scan(study, scan)] if scan else []
-        sections = [experiment(study) for name, experiment in EXPERIMENTS.items() if name in names] + last
-        facts = ["Ben-Atya and Freiman, 2023", f"seed {study.seed}"]
-        facts += [f"{name} {each.model.sha256[:8]}" for name, each in study.used.items() if each.model]
-        warning = None if study.plan == FULL else "A quick run: small sets and very short training. Do not quote it."
-        study.progress("Drawing", 0, 1)
+        last = [images.real_scan(run, scan)] if scan else []
+        sections = [experiment(run) for name, experiment in EXPERIMENTS.items() if name in names] + last
+        facts = ["Ben-Atya and Freiman, 2023", f"seed {run.seed}"]
+        facts += [f"{name} {each.model.sha256[:8]}" for name, each in run.used.items() if each.model]
+        warning = None if run.sizes == FULL else "A quick run: small sets and very short training. Do not quote it."
+        run.progress("Drawing", 0, 1)
         with destination.writing({}) as staging:
             write_table(staging / SCORES, (row for section in sections for row in section.scores))
             write_paper_report(staging, sections, facts, warning)

@@ -26,20 +26,20 @@ VARYING_MS = (5.0, 15.0)
 
 
 @dataclass(frozen=True)
-class Plan:
+class Sizes:
     decays: int  # at each SNR
     phantoms: int
     steps: int | None  # of training, for models that are not shipped; None is as many as those had
 
 
-FULL = Plan(decays=140_000, phantoms=50, steps=None)
-QUICK = Plan(decays=5_000, phantoms=3, steps=200)
+FULL = Sizes(decays=140_000, phantoms=50, steps=None)
+QUICK = Sizes(decays=5_000, phantoms=3, steps=200)
 
 
 @dataclass
-class Study:
+class Reproduction:
     folder: Path
-    plan: Plan = FULL
+    sizes: Sizes = FULL
     seed: int = 0
     retrain: Recipe | None = None  # whose data and schedule replace those of the shipped models
     device: str = "cpu"  # for training
@@ -79,7 +79,7 @@ class Study:
     def _network(
         self, name: str, architecture: Architecture, spacing_ms: tuple[float, float], as_shipped: bool
     ) -> Candidate:
-        shipped = name in shipped_models() and not self.retrain and (as_shipped or not self.plan.steps)
+        shipped = name in shipped_models() and not self.retrain and (as_shipped or not self.sizes.steps)
         if shipped and load_model(name).card.recipe.protocol.spacing_ms == spacing_ms:
             self.used[name] = Candidate.named(name, extrapolate=True, threads=self.threads)
             return self.used[name]
@@ -92,7 +92,7 @@ class Study:
             protocol=structs.replace(paper.protocol, spacing_ms=spacing_ms),
             network=structs.replace(base.network, architecture=architecture),
             data=structs.replace(base.data, denoised_share=0.0),
-            schedule=structs.replace(base.schedule, steps=self.plan.steps or base.schedule.steps),
+            schedule=structs.replace(base.schedule, steps=self.sizes.steps or base.schedule.steps),
         )
         path = self.folder / "models" / f"{name}-{_digest(recipe)}.onnx"
         if not path.exists():
