@@ -83,7 +83,7 @@ class Swap:
     def commit(self, going: Iterable[str]) -> None:
         """Replace the files `going` by those in `new`."""
         going = sorted(going, key=lambda name: name != self._marker)
-        with _uninterrupted():
+        with uninterrupted():
             try:
                 for name in going:
                     _move(self._folder / name, self._old / name)
@@ -105,7 +105,7 @@ class Swap:
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
+def uninterrupted() -> Iterator[None]:
     """Put off Ctrl-C and the requests to stop until the block has ended."""
     received: list[int] = []
     try:

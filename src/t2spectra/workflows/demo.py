@@ -16,6 +16,7 @@ from t2spectra.core.spectrum import bins_up_to
 from t2spectra.fitting.fit import fit
 from t2spectra.io.destination import Destination
 from t2spectra.io.results.folder import RECORD, FitFiles
+from t2spectra.io.staging import uninterrupted
 from t2spectra.report.comparison import write_comparison
 from t2spectra.simulation.decays import Scanner
 from t2spectra.simulation.phantom import CSF, GREY, VENTRICLE_SLICE, WHITE, anatomy, brain_phantom
@@ -54,7 +55,7 @@ def run_demo(
         result = fit(scan, mask=labels, progress=progress)
         regions = regions_of(result, labels, TISSUE_NAMES, progress)
         images = scan.signal, np.uint8(labels > 0), labels, result.expand(truth)
-        with scan_home.writing({"seed": seed}) as staging:
+        with uninterrupted(), scan_home.writing({"seed": seed}) as staging:
             (staging / "scan").mkdir()
             for name, image in zip(SCAN_FILES, images, strict=True):
                 nib.save(nib.Nifti1Image(image, scan.affine), staging / name)
