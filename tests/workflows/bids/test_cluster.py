@@ -15,13 +15,13 @@ LOOPBACK = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-d
 # Loaded into a worker, this holds its first scan just before the outputs would be moved into place.
 HOLD = """
 import pathlib, time
-from t2spectra.io.bids import records
+from t2spectra.io import destination
 
 def hold(*_):
     pathlib.Path("held").touch()
     time.sleep(600)
 
-records.write_json = hold
+destination.write_json = hold
 """
 
 
