@@ -131,6 +131,8 @@ def test_a_missing_value_stays_in_its_own_decay(tmp_path):
         ("9,8,7,6\n8,7,6,5\n7,6,5,4", "either may be the decays"),
         ("1900,5\n1500,25\n1210,0", "decimal commas"),
         ("roi,TE10,TE20", "no numbers"),
+        (",900.5\n20,800.5\n30,700.5\n40,600.5", "line 1: the echo time is missing"),
+        ("#REF!,900.5\n20,800.5\n30,700.5\n40,600.5", "line 1: '#REF!' is no number"),
     ],
 )
 def test_what_is_ambiguous_is_refused_with_its_cause(tmp_path, text, cause):
@@ -246,13 +248,15 @@ def test_named_columns_keep_their_times_and_named_times_their_columns(tmp_path):
 
 def test_the_filled_sheet_of_a_workbook_is_read_and_several_need_a_choice(tmp_path):
     first, second = ([["Title"], [], ["roi", *TIMES], [101, *decay]] for decay in DECAYS)
-    scan = load(write_workbook(tmp_path / "one.xlsx", empty=[], visit=first))
+    scan = load(write_workbook(tmp_path / "one.xlsx", empty=[], notes=[["Read me"]], visit=first))
     assert (scan.signal.tolist(), scan.echo_times_ms.tolist(), scan.layout.names) == (DECAYS[:1], TIMES, ("101",))
     path = write_workbook(tmp_path / "two.xlsx", Before=first, After=second)
     for sheet in (None, "later"):
         with pytest.raises(InputError, match=r"Before, After.*--sheet"):
             load(path, sheet=sheet)
     assert load(path, sheet="after").signal.tolist() == load(path, sheet=2).signal.tolist() == DECAYS[1:]
+    with pytest.raises(InputError, match="line 2: '#DIV/0!'"):
+        load(write_workbook(tmp_path / "error.xlsx", only=[TIMES, [900, "#DIV/0!", 700, 600], DECAYS[0]]))
 
 
 @given(st.text('0123456789,.;\t -#"\nTE', max_size=60))

@@ -27,6 +27,7 @@ _NUMBER = {  # by its decimal mark
     )
     for mark, other in (".,", ",.")
 }
+_DAMAGED_ROW = re.compile(r"(\s*(#\S+|\w*\s?\d\S*))?\s+-?\d+[.,]\d+\s*")  # a time that is no number, and a value
 _TYPOGRAPHY = str.maketrans({"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " "})
 _ROWS_AT_ONCE = 1024
 
@@ -88,6 +89,8 @@ def read_sheet(path: Path, name: str | None = None) -> Sheet:
         raise InputError(f"{path} holds no numbers. Give a table of them, separated by commas, semicolons or tabs.")
     counts = ((values != _TEXT) & (cells != "") & (cells != "-")).sum(axis=1)
     first = int(np.argmax(2 * counts > np.median(counts[counts > 0])))
+    while first and _DAMAGED_ROW.fullmatch(" ".join(cells[first - 1])) and counts[first - 1]:
+        first -= 1  # or it would pass for headings
     under = np.isfinite(values[first:]).any(axis=0)
     above = [row for row in range(first) if 2 * (cells[row, under] != "").sum() >= under.sum()]
     titles = [cells[row].tolist() for row in above if not all(map(UNIT_ALONE.fullmatch, cells[row]))]
@@ -109,11 +112,13 @@ def _workbook_rows(path: Path, name: str | None) -> Rows:
         titles = dict(enumerate(book.sheet_names, 1))
         chosen = [title for title in titles.values() if name is None or name.lower() == title.lower()]
         chosen = chosen or [title for number, title in titles.items() if name == str(number)]
-        sheets = [one for title in chosen if (one := book.get_sheet_by_name(title, load_merged_cells=False)).start]
-    if len(sheets) != 1:
-        raise InputError(f"{path} has the sheets {', '.join(titles.values())}. Name one that is filled with --sheet.")
-    rows = sheets[0].to_python(skip_empty_area=False)
-    return enumerate(([repr(c).removesuffix(".0") if isinstance(c, float) else str(c) for c in row] for row in rows), 1)
+        sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in chosen)
+        tables = [sheet.to_python(skip_empty_area=False, preserve_errors=True) for sheet in sheets if sheet.start]
+    tables = [rows for rows in tables if any(type(cell) is float for row in rows for cell in row)] or tables
+    if len(tables) != 1:
+        raise InputError(f"{path} has the sheets {', '.join(titles.values())}. Name the table's with --sheet.")
+    texts = ([f"{c:.15g}" if type(c) is float else str(getattr(c, "value", c)) for c in row] for row in tables[0])
+    return enumerate(texts, 1)
 
 
 def _text_rows(path: Path) -> tuple[Rows, str]:

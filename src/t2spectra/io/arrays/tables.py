@@ -99,6 +99,8 @@ def _in_columns(sheet: Sheet, columns: list[int], timing: int | None, request: R
     if timing is None:
         return signal, None, names, place
     times, unit = cpmg.in_ms(sheet.numbers([timing])[:, 0], headings.unit(sheet.headings[timing]), request, sheet.path)
+    for line in sheet.lines[~np.isfinite(sheet.values[:, timing])][:1]:
+        raise InputError(f"{sheet.path}, line {line}: the echo time is missing. Add it, or remove the line.")
     if times is not None and not is_one_train(times):
         raise InputError(f"{sheet.path} repeats echo times in column {timing + 1}. Give each decay its own column.")
     return signal, times, names, place + f", with times in {unit} from column {timing + 1}" * bool(unit)

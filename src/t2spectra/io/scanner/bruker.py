@@ -1,7 +1,6 @@
 """Bruker ParaVision: a study's numbered scans, each with its reconstructions in `pdata`. brukerapi decodes them."""
 
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.parallel import warnings_ignored
 from t2spectra.core.scan import Acquisition, Scan
 from t2spectra.io.files import check_text_file
 from t2spectra.io.limits import check_size
@@ -68,7 +68,7 @@ class Reconstruction:
     def _reading(self) -> Iterator[None]:
         """brukerapi's warnings and errors can quote any header value, so none of them is passed on."""
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with warnings_ignored:
                 yield
         except (InputError, PermissionError, MemoryError):
             raise

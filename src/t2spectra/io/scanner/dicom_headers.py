@@ -1,7 +1,6 @@
 """What one DICOM file says of its frames. Nothing about the patient or the site leaves this module."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.pixels import as_pixel_options, get_decoder
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.parallel import warnings_ignored
 from t2spectra.core.scan import Acquisition
 from t2spectra.io.limits import check_size
 from t2spectra.io.nifti.sidecar import acquisition, image_part
@@ -139,7 +139,7 @@ def read_frames(path: Path) -> list[tuple[str, Frame]]:
 def _reading(path: Path) -> Iterator[None]:
     """pydicom's warnings and errors can quote any header value, so none of them is passed on."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings_ignored:
             yield
     except (InputError, PermissionError, MemoryError):
         raise
@@ -151,7 +151,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _masked_name(path: Path) -> str:
-    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+    with suppress(Exception), warnings_ignored:
         header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
         if "SeriesInstanceUID" in header:  # which follows all the details
             return without_details(path.name, header)

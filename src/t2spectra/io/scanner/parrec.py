@@ -1,6 +1,5 @@
 """Philips PAR/REC: a text header with a line for each image, and a file of their pixels."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 from nibabel import parrec
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.parallel import warnings_ignored
 from t2spectra.core.scan import Acquisition, Scan
 from t2spectra.io.limits import MAX_TEXT_BYTES, check_size
 from t2spectra.io.privacy import mask_details
@@ -77,7 +77,7 @@ def _parse(path: Path) -> tuple[dict[str, Any], np.ndarray]:
     )
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise refusal
-    with path.open(encoding="latin-1") as file, warnings.catch_warnings(action="ignore"):
+    with path.open(encoding="latin-1") as file, warnings_ignored:
         try:
             general, images = parrec.parse_PAR_header(file)
         except Exception:
