@@ -6,23 +6,30 @@ import numpy as np
 from scipy import fft
 
 from t2spectra.core.compiled import kernel
-from t2spectra.core.parallel import chunks
+from t2spectra.solvers.lanes import subroutine, unsigned
 
 STEPS_PER_VOXEL = 50
 MOST_STEPS = 45  # each way; the shifts are those that DIPY tries
-LINES_AT_ONCE = 16  # so that their shifted copies stay in the processor's cache
+STEP_BITS = 63
+MARGIN = 4  # voxels that wrap around each end of a line
+RUN = 768  # voxels at once, so that they stay in the processor's first cache
+# A line is shifted exactly by these parts of a voxel. The quartic through them gives the other shifts, to 0.5% at the
+# highest frequency and far better below it.
+_NODES = (1 - np.cos(np.linspace(0, np.pi, 5))) / 2
+_BLEND = (np.vander(np.linspace(0, 1, STEPS_PER_VOXEL + 1), 5) @ np.linalg.inv(np.vander(_NODES))).astype(np.float32)
 
 
 def remove_ringing(image: np.ndarray, mask: np.ndarray, plane: Sequence[int] = (0, 1)) -> np.ndarray:
     """One echo, corrected in the `plane` of each slice that the mask meets. Broken and empty voxels stay unchanged."""
     image, mask = (np.moveaxis(values, plane, (0, 1)) for values in (image, mask))
     usable = np.isfinite(image) & (image != 0)
-    slices = np.atleast_3d(np.where(usable, image, 0)).astype(np.float32)
+    slices = np.atleast_3d(np.where(usable, image, 0)).astype(np.float32, order="F")
     broken = np.atleast_3d(~np.isfinite(image))
     for k in np.flatnonzero(np.atleast_3d(mask).any((0, 1))):
         picture, holes = slices[..., k], broken[..., k]
         # A hole left at zero would ring into its neighbours.
-        picture[holes] = sum(np.roll(picture, step, axis)[holes] for step in (1, -1) for axis in (0, 1)) / 4
+        if holes.any():
+            picture[holes] = sum(np.roll(picture, step, axis)[holes] for step in (1, -1) for axis in (0, 1)) / 4
         corrected = _unring_plane(picture)
         slices[..., k] = np.abs(corrected) if picture.min() >= 0 else corrected  # magnitudes stay magnitudes
     return np.moveaxis(np.where(usable, slices.reshape(image.shape), image), (0, 1), plane)
@@ -33,46 +40,65 @@ def _unring_plane(plane: np.ndarray) -> np.ndarray:
     along_x, along_y = _unring_lines(plane.T).T, _unring_lines(plane)
     slow_x = 1 + 1e-9 + np.cos(2 * np.pi * fft.fftfreq(plane.shape[0]))[:, None]
     slow_y = 1 + 1e-9 + np.cos(2 * np.pi * fft.rfftfreq(plane.shape[1]))
-    return np.asarray(along_x + fft.irfft2(fft.rfft2(along_y - along_x) * slow_x / (slow_x + slow_y), plane.shape))
+    share = (slow_x / (slow_x + slow_y)).astype(np.float32)
+    return np.asarray(along_x + fft.irfft2(fft.rfft2(along_y - along_x) * share, plane.shape))
 
 
 def _unring_lines(lines: np.ndarray) -> np.ndarray:
-    length = lines.shape[1]
-    shifts = np.arange(STEPS_PER_VOXEL) / STEPS_PER_VOXEL
-    phases = np.exp(2j * np.pi * np.outer(shifts, fft.rfftfreq(length))).astype(np.complex64)
-    spectra, corrected = fft.rfft(lines), np.empty(lines.shape, np.float32)
-    for rows in chunks(len(lines), LINES_AT_ONCE):
-        shifted = fft.irfft(spectra[rows, None] * phases, length)
-        _resample(np.pad(shifted, [(0, 0), (0, 0), (4, 3)], "wrap"), corrected[rows])
-    return corrected
+    count, length = lines.shape
+    phases = np.exp(2j * np.pi * np.outer(_NODES[1:-1], fft.rfftfreq(length))).astype(np.complex64)
+    known = np.empty((len(_NODES) - 1, count, length + 2 * MARGIN), np.float32)
+    known[0, :, MARGIN:-MARGIN] = lines
+    known[1:, :, MARGIN:-MARGIN] = fft.irfft(fft.rfft(known[0, :, MARGIN:-MARGIN]) * phases[:, None], length)
+    ends = np.r_[-MARGIN:0, length : length + MARGIN]
+    known[..., MARGIN + ends] = known[..., MARGIN + ends % length]
+    corrected = np.empty(known.shape[1:], np.float32)
+    _resample(known.reshape(len(known), -1), _BLEND, corrected.ravel()[MARGIN:-MARGIN])
+    return corrected[:, MARGIN:-MARGIN]
 
 
 @kernel
-def _resample(shifted: np.ndarray, corrected: np.ndarray) -> None:
+def _resample(known: np.ndarray, blend: np.ndarray, corrected: np.ndarray) -> None:
     """On each side of a voxel, find the shift at which the line oscillates least there; interpolate between the two.
 
-    `shifted` is (lines, forward shifts, voxels), with four more voxels before each line and three after.
+    `known` is (nodes but the last, voxels): all lines end to end. `corrected` lacks the margin at either end.
     """
-    length = corrected.shape[1]
-    least, chosen = np.empty(length, np.float32), np.zeros((2, length), np.int32)
-    for line in range(len(corrected)):
-        for side in range(2):
-            least.fill(np.inf)
-            steps = chosen[side]
-            steps.fill(0)
-            for step in range(MOST_STEPS + 1):
-                # A shift backward is a shift forward from the voxel before.
-                voxels, shift = divmod(-step if side else step, STEPS_PER_VOXEL)
-                y = shifted[line, shift, 1 + voxels :]
-                for i in range(length):
-                    before = abs(y[i + 3] - y[i + 2]) + abs(y[i + 2] - y[i + 1]) + abs(y[i + 1] - y[i])
-                    after = abs(y[i + 3] - y[i + 4]) + abs(y[i + 4] - y[i + 5]) + abs(y[i + 5] - y[i + 6])
-                    variation, so_far = before if before < after else after, least[i]
-                    # No branch, which would stop the loop from being vectorised. Steps only grow.
-                    steps[i] = max(steps[i], np.int32(step) * (variation < so_far))
-                    least[i] = variation if variation < so_far else so_far
+    y, variation = np.empty(RUN + 7, np.float32), np.empty(RUN + 4, np.float32)
+    ranks, forward, backward = variation.view(np.int32), np.empty(RUN, np.int32), np.empty(RUN, np.int32)
+    for start in range(0, len(corrected), RUN):
+        length = min(RUN, len(corrected) - start)
         for i in range(length):
-            forward, backward = chosen[0, i], chosen[1, i]
-            ahead = shifted[line, forward, i + 4]
-            behind = shifted[line, -backward, i + 4 - (backward > 0)]
-            corrected[line, i] = behind + (ahead - behind) * backward / max(forward + backward, 1)
+            forward[i] = backward[i] = 2**31 - 1
+        for shift in range(STEPS_PER_VOXEL):
+            for i in range(length + 7):
+                y[i] = _shifted(known, blend, shift, start + i)
+            for i in range(length + 4):
+                variation[i] = abs(y[i + 3] - y[i + 2]) + abs(y[i + 2] - y[i + 1]) + abs(y[i + 1] - y[i])
+            if shift <= MOST_STEPS:
+                _keep_least(ranks, 1, shift, forward, length)
+            if -shift % STEPS_PER_VOXEL <= MOST_STEPS:  # a shift backward is a shift forward from the voxel before
+                _keep_least(ranks, int(shift == 0), -shift % STEPS_PER_VOXEL, backward, length)
+        for i in range(length):
+            up, down = forward[i] & STEP_BITS, backward[i] & STEP_BITS
+            ahead = _shifted(known, blend, up, start + i + MARGIN)
+            behind = _shifted(known, blend, STEPS_PER_VOXEL - down, start + i + MARGIN - 1)
+            corrected[unsigned(start + i)] = behind + (ahead - behind) * np.float32(down) / np.float32(
+                max(up + down, 1)
+            )
+
+
+@subroutine
+def _shifted(known: np.ndarray, blend: np.ndarray, shift: int, i: int) -> float:
+    """The last node is the first one of the next voxel."""
+    total = blend[unsigned(shift), 4] * known[0, unsigned(i + 1)]
+    for node in range(4):
+        total += blend[unsigned(shift), node] * known[node, unsigned(i)]
+    return total
+
+
+@subroutine
+def _keep_least(ranks: np.ndarray, first: int, step: int, least: np.ndarray, length: int) -> None:
+    """The calmer of each voxel's two sides counts. Positive floats sort as their bits do, and the last carry `step`."""
+    own = ranks[first:]
+    for i in range(length):
+        least[i] = min(least[i], np.int32(min(own[i], own[i + 3]) & ~STEP_BITS | step))
