@@ -1,7 +1,8 @@
-"""Vectors of `WIDTH` floats that compiled code holds in registers, and the other means by which it is kept fast.
+"""Vectors of floats that compiled code holds in registers, and the other means by which it is kept fast.
 
 The solver's loops run 5 to 60 times, too few for the compiler's own vectorising to pay. Nothing here checks bounds:
-an array that is loaded from or stored to must come from `padded`.
+an array that is loaded from or stored to must have room for the whole vector, as those from `padded` do. Numba has no
+public way to write vectors, so the package holds it to tested versions.
 """
 
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_jitable, register_model
 
@@ -17,7 +18,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 WIDTH = 16
 _CACHE_LINE = 64
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 # Casts. Numba compiles a callee once more if it is passed a bare literal, and checks signed indices for negatives.
 integer: Any = np.int64
@@ -42,51 +42,74 @@ def subroutine(function: Function) -> Function:
 
 
 class _Lanes(types.Type):
-    pass
+    def __init__(self, item: Any, width: int) -> None:
+        super().__init__(f"{width} lanes of {item}")
+        self.item, self.vector = item, ir.VectorType(ir.FloatType() if item.bitwidth == 32 else ir.DoubleType(), width)
 
 
 _instruction: Any = intrinsic  # Numba supplies the first argument of each, which type checkers cannot know
-_LANES = _Lanes("lanes")
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    indices = cgutils.unpack_tuple(builder, index) if kind.ndim > 1 else [index]
+def _address(context: Any, builder: Any, signature: Any, lanes: _Lanes, array: Any, index: Any) -> Any:
+    kind, index_kind = signature.args[:2]
+    given = (
+        zip(cgutils.unpack_tuple(builder, index), index_kind, strict=True) if kind.ndim > 1 else [(index, index_kind)]
+    )
+    indices = [context.cast(builder, value, own, types.intp) for value, own in given]
     item = cgutils.get_item_pointer(context, builder, kind, context.make_array(kind)(context, builder, array), indices)
-    return builder.bitcast(item, _VECTOR.as_pointer())
+    return builder.bitcast(item, lanes.vector.as_pointer())
 
 
-@_instruction
-def zeros(_: Any) -> Any:
-    return _LANES(), lambda *_: _VECTOR(None)
+def vectors_of(item: Any, width: int) -> tuple[Any, Any]:
+    """`zeros()` and `load(array, index)` for one kind of vector. The other operations take any kind."""
+    lanes = _Lanes(from_dtype(np.dtype(item)), width)
+
+    def zeros(_: Any) -> Any:
+        return lanes(), lambda *_: lanes.vector(None)
+
+    def load(_: Any, array: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.load(_address(context, builder, signature, lanes, *values), align=4)
+
+        return (lanes(array, index), emit) if array.dtype == lanes.item else None
+
+    return _instruction(zeros), _instruction(load)
 
 
-@_instruction
-def load(_: Any, array: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=8)
-
-    return _LANES(array, index), emit
+zeros, load = vectors_of(np.float64, WIDTH)
 
 
 @_instruction
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, *values[:2]), align=8)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, lanes, *values[:2]), align=4)
 
-    return types.void(array, index, lanes), emit
+    return (types.void(array, index, lanes), emit) if array.dtype == lanes.item else None
 
 
 @_instruction
 def add_scaled(_: Any, total: Any, factor: Any, lanes: Any) -> Any:
-    """`total + factor * lanes`, for a scalar factor."""
+    """`total + factor * lanes`, where the factor is a scalar or a vector."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), values[1], cgutils.int32_t(0))
-        spread = builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, WIDTH)(None))
+        spread = values[1]
+        if factor != lanes:
+            first = builder.insert_element(lanes.vector(None), spread, cgutils.int32_t(0))
+            spread = builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, lanes.vector.count)(None))
         return builder.fadd(values[0], builder.fmul(spread, values[2], flags=["contract"]), flags=["contract"])
 
-    return _LANES(_LANES, types.float64, _LANES), emit
+    return lanes(lanes, lanes if factor == lanes else lanes.item, lanes), emit
+
+
+@_instruction
+def dot(_: Any, one: Any, other: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        item, name = one.vector.element, f"llvm.vector.reduce.fadd.v{one.vector.count}f{one.item.bitwidth}"
+        add_up = cgutils.get_or_insert_function(builder.module, ir.FunctionType(item, [item, one.vector]), name)
+        return builder.call(add_up, [item(-0.0), builder.fmul(*values)], fastmath=["reassoc"])
+
+    return one.item(one, one), emit
 
 
 @_instruction

@@ -4,11 +4,12 @@ import numpy as np
 
 from t2spectra.core.compiled import kernel
 from t2spectra.core.parallel import chunks, in_threads
-from t2spectra.spatial.lattice import Lattice
-from t2spectra.spatial.local_pca import COMPONENTS
+from t2spectra.solvers.lanes import add_scaled, dot, store, unsigned
+from t2spectra.spatial.lattice import COMPONENTS, Lattice, load_components, no_components
 
 REACH = 2.2  # standard deviations of the noise, for each direction kept
 LONGEST_REACH = 8.0
+WIDTH = 2.0  # voxels at which a neighbour's weight falls to 1 / e
 
 
 def smooth_alike(cleaned: np.ndarray, noise: np.ndarray, lattice: Lattice, threads: int | None) -> np.ndarray:
@@ -16,7 +17,7 @@ def smooth_alike(cleaned: np.ndarray, noise: np.ndarray, lattice: Lattice, threa
     smooth = np.zeros((len(cleaned), COMPONENTS), np.float32)
     reach = np.minimum(np.float32(REACH) * cleaned[:, -1], np.float32(LONGEST_REACH)) * noise
     offsets = np.argwhere(np.ones(1 + 2 * lattice.near)) - lattice.near
-    closeness = np.exp(-np.square(offsets).sum(1) / 4).astype(np.float32)
+    closeness = np.exp(-np.square(offsets).sum(1) / WIDTH**2).astype(np.float32)
 
     def work(rows: slice) -> None:
         own = cleaned[rows], reach[rows], lattice.position[rows]
@@ -38,23 +39,25 @@ def _average(
     position: np.ndarray,
     smooth: np.ndarray,
 ) -> None:
+    shape = unsigned(row.shape[0]), unsigned(row.shape[1]), unsigned(row.shape[2])  # so that -1 lies beyond it too
+    others, near, weights = np.empty(32, np.uint32), np.zeros(32, np.float32), np.zeros(32, np.float32)
     for voxel in range(len(own)):
-        total, per_reach = np.float32(1e-30), np.float32(1 / (reach[voxel] ** 2 + 1e-30))
+        centre, found = load_components(own, (voxel, 0)), 0
         for n in range(len(offsets)):
             x, y, z = (
-                position[voxel, 0] + offsets[n, 0],
-                position[voxel, 1] + offsets[n, 1],
-                position[voxel, 2] + offsets[n, 2],
+                unsigned(position[voxel, 0] + offsets[n, 0]),
+                unsigned(position[voxel, 1] + offsets[n, 1]),
+                unsigned(position[voxel, 2] + offsets[n, 2]),
             )
-            other = row[x, y, z] if 0 <= x < row.shape[0] and 0 <= y < row.shape[1] and 0 <= z < row.shape[2] else -1
-            if other < 0 or count[other] == 0:
-                continue
-            distance = np.float32(0)
-            for k in range(COMPONENTS):
-                distance += (values[other, k] - own[voxel, k]) ** 2
-            weight = closeness[n] * np.exp(-distance * per_reach)
-            total += weight
-            for k in range(COMPONENTS):
-                smooth[voxel, k] += weight * values[other, k]
-        for k in range(COMPONENTS):
-            smooth[voxel, k] /= total
+            other = row[x, y, z] if x < shape[0] and y < shape[1] and z < shape[2] else -1
+            if other >= 0 and count[other] > 0:
+                difference = add_scaled(load_components(values, (other, 0)), -1, centre)
+                others[found], near[found], weights[found] = other, closeness[n], dot(difference, difference)
+                found += 1
+        per_reach = np.float32(1 / (64 * reach[voxel] ** 2 + 1e-30))
+        for n in range(len(weights)):  # exp(-x) is (1 - x / 64)^64 to within 0.005, and that vectorises
+            weights[n] = near[n] * max(np.float32(1) - weights[n] * per_reach, np.float32(0.5)) ** 64
+        total, mean = np.float32(1e-30), no_components()
+        for n in range(found):
+            total, mean = total + weights[n], add_scaled(mean, weights[n], load_components(values, (others[n], 0)))
+        store(smooth, (voxel, 0), add_scaled(no_components(), 1 / total, mean))

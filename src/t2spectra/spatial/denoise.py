@@ -8,8 +8,8 @@ from t2spectra.core.parallel import Progress, chunks, no_progress
 from t2spectra.core.protocol import Protocol
 from t2spectra.physics.magnitude import without_floor
 from t2spectra.spatial.bilateral import smooth_alike
-from t2spectra.spatial.lattice import Lattice
-from t2spectra.spatial.local_pca import COMPONENTS, local_pca, noise_left, patch_radius
+from t2spectra.spatial.lattice import COMPONENTS, Lattice
+from t2spectra.spatial.local_pca import local_pca, noise_left, patch_radius
 from t2spectra.spatial.survey import LEAST_VOXELS, Survey, survey_noise
 
 COARSER_SCALES = 3

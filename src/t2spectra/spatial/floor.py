@@ -55,12 +55,14 @@ def _most_coils(means: np.ndarray, variance: np.ndarray) -> float:
 
 def variance_left(means: np.ndarray, variance: np.ndarray, quiet: np.ndarray, coils: int) -> np.ndarray:
     """Magnitudes near the floor vary less than the noise does: the share of its variance that each block shows."""
-    leverage = np.square(quiet).sum(1) / quiet.shape[1]
+    starts = np.arange(0, len(quiet), max(len(quiet) // 10, 1))  # runs of echoes serve as well as single ones
+    leverage = np.add.reduceat(np.square(quiet).sum(1), starts) / quiet.shape[1]
+    snr = np.add.reduceat(means, starts, axis=1) / np.diff(starts, append=len(quiet)) / np.sqrt(variance)[:, None]
+    low = np.flatnonzero(snr.min(1) < 8 * noise_floor(coils))
     share = np.ones(len(means))
-    low = np.flatnonzero(means.min(1) < 8 * noise_floor(coils) * np.sqrt(variance))
     share[low] = 0.5  # as at the floor, near which this converges slowly
     for _ in range(4):
-        share[low] = magnitude_variance(means[low] * np.sqrt(share / variance)[low, None], coils) @ leverage
+        share[low] = magnitude_variance(snr[low] * np.sqrt(share[low, None]), coils) @ leverage
     return share
 
 

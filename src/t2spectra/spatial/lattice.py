@@ -6,8 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from t2spectra.core.compiled import kernel
+from t2spectra.solvers.lanes import add_scaled, store, unsigned, vectors_of
 
-SAMPLE = 20_000
+COMPONENTS = 12  # of a decay, held as one vector; shorter trains are padded with zeros
+no_components, load_components = vectors_of(np.float32, COMPONENTS)
+SAMPLE = 20_000  # pairs, which give a median to 1%
 THICK = 2.0  # voxels this many times longer along an axis have no near neighbours along it
 
 
@@ -67,7 +70,10 @@ class Lattice:
         return sums / np.maximum(blocks.count, 1)[:, None]
 
     def add_interpolated(self, values: np.ndarray, blocks: "Lattice", factors: np.ndarray, onto: np.ndarray) -> None:
-        """Add the `values` of blocks one or two voxels wide onto this lattice's rows; outside blocks do not count."""
+        """Add the `values` of blocks one or two voxels wide onto this lattice's rows; outside blocks do not count.
+
+        Both have the components and one more column.
+        """
         _add_interpolated(values, blocks.row, blocks.count, self.position, factors - 1, onto)
 
 
@@ -99,7 +105,10 @@ def _add_interpolated(
                         weights[found] = count[row[u, v, w]] * ((3 - 2 * i) * (3 - 2 * j) * (3 - 2 * k))
                         total += weights[found]
                         found += 1
+        components, last = load_components(onto, (voxel, 0)), onto[voxel, COMPONENTS]
         for n in range(found):
-            block, share = blocks[n], weights[n] / total
-            for k in range(onto.shape[1]):
-                onto[voxel, k] += share * values[block, k]
+            block, share = unsigned(blocks[n]), weights[n] / total
+            components = add_scaled(components, share, load_components(values, (block, 0)))
+            last += share * values[block, COMPONENTS]
+        store(onto, (voxel, 0), components)
+        onto[voxel, COMPONENTS] = last

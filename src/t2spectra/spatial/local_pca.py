@@ -7,12 +7,14 @@ import numpy as np
 
 from t2spectra.core.compiled import kernel
 from t2spectra.core.parallel import chunks, in_threads
-from t2spectra.spatial.lattice import Lattice
+from t2spectra.solvers.eigen import eigenpairs
+from t2spectra.solvers.lanes import add_scaled, store
+from t2spectra.spatial.lattice import COMPONENTS, Lattice, load_components, no_components
 
-COMPONENTS = 12  # fixed, so that the kernels unroll; shorter trains are padded with zeros
 STRIDE = 3
 BAND = 24  # voxels along the first axis, for each job
 RAMP = 0.15  # of the edge; a step there would let rounding change the result
+LEAST_KEPT = 0.3  # directions' worth of error in a patch that kept none
 MEAN_NOISE = 0.4  # the share of a patch mean's noise that the coarser scales leave
 
 
@@ -59,16 +61,17 @@ def local_pca(
         means = np.zeros((len(own), COMPONENTS), np.float32)
         covariances, samples = np.zeros((len(own), COMPONENTS, COMPONENTS), np.float32), np.zeros(len(own), np.float32)
         _patch_moments(values, variance, lattice.count, lattice.row, boxes, means, covariances, samples)
-        eigenvalues, directions = np.linalg.eigh(covariances)
+        eigenvalues, directions = eigenpairs(covariances)
         aspect = np.float32(dimensions) / np.maximum(samples - 1, 0.01)[:, None]
         # Fewer voxels than dimensions cannot show what is noise; then only the mean is left to shrink towards.
         gains = np.where(samples[:, None] > 2, above_noise(eigenvalues, aspect), 1)
         kept = gains.sum(1) + MEAN_NOISE * aspect[:, 0].clip(max=1)
-        filters = (directions * gains[:, None]) @ directions.swapaxes(1, 2)
+        filters = directions.swapaxes(1, 2) @ (directions * gains[..., None])
+        trust = 1 / (LEAST_KEPT + kept)  # the less noise a patch kept, the more it counts
         boxes[:, 0], boxes[:, 3] = np.maximum(boxes[:, 0], band.start), np.minimum(boxes[:, 3], band.stop)
         rows = slice(*np.searchsorted(lattice.position[:, 0], [band.start, band.stop]))
         weights = np.full(rows.stop - rows.start, 1e-30, np.float32)
-        _blend(values, lattice.row, boxes, means, filters, kept, rows.start, cleaned, weights)
+        _blend(values, lattice.row, boxes, means, filters, kept, trust, rows.start, cleaned, weights)
         cleaned[rows] /= weights[:, None]
 
     extent = lattice.row.shape[0]
@@ -88,9 +91,9 @@ def _patch_moments(
     samples: np.ndarray,
 ) -> None:
     """Each box's mean, its covariance in units of its noise, and its number of voxels."""
-    members, centred = np.empty(128, np.int32), np.empty((COMPONENTS, 128), np.float32)
+    members, centred = np.empty(128, np.uint32), np.empty((128, COMPONENTS), np.float32)
     for patch in range(len(boxes)):
-        found, total, noise = 0, np.float32(1e-30), np.float32(1e-30)
+        found, total, noise, mean = 0, np.float32(1e-30), np.float32(1e-30), no_components()
         for x in range(boxes[patch, 0], boxes[patch, 3]):
             for y in range(boxes[patch, 1], boxes[patch, 4]):
                 for z in range(boxes[patch, 2], boxes[patch, 5]):
@@ -98,21 +101,21 @@ def _patch_moments(
                     if voxel >= 0 and count[voxel] > 0:
                         members[found] = voxel
                         found, total, noise = found + 1, total + count[voxel], noise + variance[voxel]
-                        for k in range(COMPONENTS):
-                            means[patch, k] += count[voxel] * values[voxel, k]
+                        mean = add_scaled(mean, count[voxel], load_components(values, (voxel, 0)))
+        mean = add_scaled(no_components(), 1 / total, mean)
         samples[patch] = found
-        for k in range(COMPONENTS):
-            means[patch, k] /= total
+        store(means, (patch, 0), mean)
+        per_noise = np.float32(found / max(found - 1, 1)) / noise
         for n in range(found):
-            scale = np.float32(np.sqrt(count[members[n]] / noise * found / max(found - 1, 1)))
-            for k in range(COMPONENTS):
-                centred[k, n] = (values[members[n], k] - means[patch, k]) * scale
-        for j in range(COMPONENTS):
-            for k in range(j + 1):
-                product = np.float32(0)
-                for n in range(found):
-                    product += centred[j, n] * centred[k, n]
-                covariances[patch, j, k] = covariances[patch, k, j] = product
+            difference = add_scaled(load_components(values, (members[n], 0)), -1, mean)
+            store(centred, (n, 0), add_scaled(no_components(), np.sqrt(count[members[n]] * per_noise), difference))
+        for j in range(0, COMPONENTS, 2):  # two sums at once, so that neither waits for its last term
+            one = other = no_components()
+            for n in range(found):
+                member = load_components(centred, (n, 0))
+                one, other = add_scaled(one, centred[n, j], member), add_scaled(other, centred[n, j + 1], member)
+            store(covariances, (patch, j, 0), one)
+            store(covariances, (patch, j + 1, 0), other)
 
 
 @kernel
@@ -123,26 +126,24 @@ def _blend(
     means: np.ndarray,
     filters: np.ndarray,
     kept: np.ndarray,
+    trust: np.ndarray,
     first_row: int,
     cleaned: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    """Add each patch's estimate to its voxels. The less noise a patch kept, the more it counts."""
-    centred = np.empty(COMPONENTS, np.float32)
+    """Add each patch's estimate to its voxels."""
     for patch in range(len(boxes)):
-        weight = np.float32(1 / (0.3 + kept[patch]))
+        weight, mean = trust[patch], load_components(means, (patch, 0))
         for x in range(boxes[patch, 0], boxes[patch, 3]):
             for y in range(boxes[patch, 1], boxes[patch, 4]):
                 for z in range(boxes[patch, 2], boxes[patch, 5]):
                     voxel = row[x, y, z]
                     if voxel < 0:
                         continue
+                    estimate = mean
                     for k in range(COMPONENTS):
-                        centred[k] = values[voxel, k] - means[patch, k]
-                    for j in range(COMPONENTS):
-                        estimate = means[patch, j]
-                        for k in range(COMPONENTS):
-                            estimate += filters[patch, j, k] * centred[k]
-                        cleaned[voxel, j] += weight * estimate
+                        centred = values[voxel, k] - means[patch, k]
+                        estimate = add_scaled(estimate, centred, load_components(filters, (patch, k, 0)))
+                    store(cleaned, (voxel, 0), add_scaled(load_components(cleaned, (voxel, 0)), weight, estimate))
                     cleaned[voxel, COMPONENTS] += weight * kept[patch]
                     weights[voxel - first_row] += weight

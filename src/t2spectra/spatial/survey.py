@@ -8,8 +8,7 @@ import numpy as np
 from t2spectra.core.protocol import Protocol
 from t2spectra.physics.dictionary import dictionary
 from t2spectra.physics.magnitude import is_signed
-from t2spectra.spatial.lattice import Lattice
-from t2spectra.spatial.local_pca import COMPONENTS
+from t2spectra.spatial.lattice import COMPONENTS, Lattice
 from t2spectra.spatial.noise import estimate_noise, excess_along_signal
 
 LEAST_VOXELS = 30
