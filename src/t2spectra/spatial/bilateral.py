@@ -7,6 +7,7 @@ from t2spectra.core.parallel import chunks, in_threads
 from t2spectra.solvers.lanes import add_scaled, dot, store, unsigned
 from t2spectra.spatial.lattice import COMPONENTS, Lattice, load_components, no_components
 
+# tools/calibrate_spatial.py checks these constants.
 REACH = 2.2  # standard deviations of the noise, for each direction kept
 LONGEST_REACH = 8.0
 WIDTH = 2.0  # voxels at which a neighbour's weight falls to 1 / e

@@ -9,10 +9,10 @@ from t2spectra.core.protocol import Protocol
 from t2spectra.physics.magnitude import without_floor
 from t2spectra.spatial.bilateral import smooth_alike
 from t2spectra.spatial.lattice import COMPONENTS, Lattice
-from t2spectra.spatial.local_pca import local_pca, noise_left, patch_radius
+from t2spectra.spatial.local_pca import independent_voxels, local_pca, noise_left
 from t2spectra.spatial.survey import LEAST_VOXELS, Survey, survey_noise
 
-COARSER_SCALES = 3
+COARSER_SCALES = 3  # see tools/calibrate_spatial.py
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Denoised:
         """Decays with less noise and no noise floor."""
         signal = self.coefficients[rows] @ self.basis
         # A voxel unlike its neighbours gains nothing from them, so it also keeps what lies outside the components.
-        alone = np.flatnonzero(self.noise_left[rows] > 0.5)
+        alone = np.flatnonzero(self.noise_left[rows] > 0.5)  # nearer to measured than to denoised
         measured = self.measured[rows][alone]
         signal[alone] += measured - measured @ self.basis.T @ self.basis
         signal = without_floor(signal, self.noise[rows] * self.thermal_share, self.coils)
@@ -64,8 +64,8 @@ def denoise(
 
 def denoise_surveyed(
     decays: np.ndarray, survey: Survey, threads: int | None = None, progress: Progress = no_progress
-) -> Denoised | None:
-    """Denoise the surveyed rows; None if their neighbours tell nothing of them. Broken voxels touch no other."""
+) -> Denoised:
+    """Denoise the surveyed rows. Broken and stray voxels touch no other."""
     progress("Denoising", 0, 2)
     lattice, unit, echoes = survey.lattice, np.float32(survey.typical), decays.shape[1]
     usable = lattice.count > 0
@@ -76,8 +76,6 @@ def denoise_surveyed(
     values = np.empty((len(decays), COMPONENTS), np.float32)
     for rows in chunks(len(decays), 2**15):
         values[rows] = np.where(usable[rows, None], decays[rows], 0) @ basis.T / unit
-    if _unrelated(values, level, lattice):
-        return None
     pyramid = _Pyramid(survey.correlation, min(COMPONENTS, echoes), threads)
     cleaned = pyramid.clean(values, level**2, lattice, np.ones(3, int), COARSER_SCALES)
     progress("Denoising", 1, 2)
@@ -86,25 +84,9 @@ def denoise_surveyed(
     coefficients[alone], cleaned[alone, -1] = values[alone], COMPONENTS
     coefficients *= unit
     kept = np.where(usable, cleaned[:, -1], np.nan)
-    independent = np.prod((2 * patch_radius(lattice) + 1) / (1 + 2 * survey.correlation * lattice.near))
-    left = noise_left(kept, float(independent))
+    left = noise_left(kept, independent_voxels(lattice, survey.correlation))
     progress("Denoising", 2, 2)
     return Denoised(decays, coefficients, basis, survey.noise, survey.thermal_share, kept, left, survey.coils)
-
-
-def _unrelated(values: np.ndarray, noise: np.ndarray, lattice: Lattice) -> bool:
-    """Whether voxels differ well beyond their noise, and adjacent ones as much as any two."""
-    for axis in lattice.plane:
-        rows, others = lattice.pairs(axis, 1)
-        if len(rows) < LEAST_VOXELS:
-            return False
-        adjacent, distant = (
-            np.median(np.square(values[rows] - values[partners]).sum(1))
-            for partners in (others, np.random.default_rng(0).permutation(others))
-        )
-        if adjacent < 0.8 * distant or distant < 8 * COMPONENTS * np.median(noise[rows]) ** 2:
-            return False
-    return True
 
 
 @dataclass(frozen=True)

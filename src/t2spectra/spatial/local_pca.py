@@ -11,7 +11,8 @@ from t2spectra.solvers.eigen import eigenpairs
 from t2spectra.solvers.lanes import add_scaled, store
 from t2spectra.spatial.lattice import COMPONENTS, Lattice, load_components, no_components
 
-STRIDE = 3
+# tools/calibrate_spatial.py checks these constants, and derives those of `noise_left`.
+STRIDE = 3  # voxels between patches
 BAND = 24  # voxels along the first axis, for each job
 RAMP = 0.15  # of the edge; a step there would let rounding change the result
 LEAST_KEPT = 0.3  # directions' worth of error in a patch that kept none
@@ -38,6 +39,11 @@ def noise_left(kept: np.ndarray, patch_voxels: np.ndarray | float) -> np.ndarray
 
 def patch_radius(lattice: Lattice) -> np.ndarray:
     return lattice.near * (2 if lattice.near.all() else 3)
+
+
+def independent_voxels(lattice: Lattice, correlation: np.ndarray) -> float:
+    """How many voxels a patch counts for, if adjacent ones share this much of their noise along each axis."""
+    return float(np.prod((2 * patch_radius(lattice) + 1) / (1 + 2 * correlation * lattice.near)))
 
 
 def local_pca(

@@ -17,9 +17,8 @@ from t2spectra.spatial.strays import stray_voxels
 
 BLOCK = 4  # voxels along each side of the blocks in which statistics are gathered
 FAR = 4  # voxels: interpolation leaves no correlation at this distance
-SAMPLES = 2500  # behind each value of the map, which makes it good to about 2%
-OUTLIER = 4.0  # a block's variance counts for at most this many times its surroundings'
-LEAST_PAIRS = 8
+SAMPLES = 2500  # behind each value of the map, which makes it good to 1 / sqrt(2 x 2500) = 1.4%
+LEAST_PAIRS = 8  # with 20 quiet directions, they give the level to 6%
 BLOCK_ECHOES = 100_000  # the most from which coils are counted, which bounds the time
 
 
@@ -70,9 +69,9 @@ def estimate_noise(
     if pairs.sum() < LEAST_PAIRS:
         return None
 
+    # A Gaussian window holds 4 pi width^2 voxels' worth; one narrower than 3 would show the blocks.
     width = max(np.sqrt(SAMPLES / (4 * np.pi * quiet.shape[1])), 3.0)
     smooth = _Smoother(blocks, lattice.plane, width)
-    energy = np.minimum(energy, OUTLIER * pairs * smooth.ratio(energy, pairs, robust=True))
     variance = smooth.ratio(energy, pairs) + 1e-30
     # Each block's ratio is taken on its own and the median used, so that artefacts and edges drop out.
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -117,7 +116,9 @@ def excess_along_signal(
         return 1.0
     differences = (decays[rows] - decays[others]) / level[rows, None] @ directions[:, components - 4 : components + 4]
     weakest_signal, beyond = (np.median(np.abs(part)) / (0.6745 * np.sqrt(2)) for part in np.hsplit(differences, 2))
-    by_chance = 1.05 + 2 * np.sqrt(len(directions) / len(rows))  # the directions were picked for being strong
+    # The directions were picked for being strong: twice the Marchenko-Pastur margin, and 5% for the map's own error.
+    by_chance = 1.05 + 2 * np.sqrt(len(directions) / len(rows))
+    # The excess grows towards the stronger directions; it is taken to do so by as much again, if they leave room.
     return float(max(min(weakest_signal, (beyond / by_chance) ** 2 * by_chance if beyond > by_chance else 1), 1))
 
 
@@ -127,10 +128,8 @@ class _Smoother:
     def __init__(self, blocks: Lattice, plane: list[int], width: float) -> None:
         self._blocks, self._plane, self._width = blocks, plane, width
 
-    def ratio(self, top: np.ndarray, bottom: np.ndarray, at: Lattice | None = None, robust: bool = False) -> np.ndarray:
-        """At each block, or at each voxel of `at`. A `robust` mean is geometric, so one wild block hardly moves it."""
-        if robust:
-            return np.exp(self.ratio(bottom * np.log(top / bottom.clip(1) + 1e-30), bottom))
+    def ratio(self, top: np.ndarray, bottom: np.ndarray, at: Lattice | None = None) -> np.ndarray:
+        """At each block, or at each voxel of `at`."""
         target = at or self._blocks
         sums = np.zeros((2, *self._blocks.row.shape))
         sums[:, self._blocks.row >= 0] = top, bottom

@@ -11,10 +11,10 @@ from t2spectra.physics.magnitude import is_signed
 from t2spectra.spatial.lattice import COMPONENTS, Lattice
 from t2spectra.spatial.noise import estimate_noise, excess_along_signal
 
-LEAST_VOXELS = 30
+LEAST_VOXELS = 30  # fewer fill no patch
 ROUNDING_NOISE = 2e-5  # of a typical decay's norm: about what single precision can resolve
 DIM = 0.1  # of a bright decay's norm: below it may be air, which some scanners make far quieter than tissue
-RARE_TISSUE_SHARE = 0.003
+RARE_TISSUE_SHARE = 0.003  # see tools/calibrate_spatial.py
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,10 @@ def survey_noise(
     threads: int | None = None,
     air: np.ndarray | None = None,
 ) -> Survey | None:
-    """Survey the rows `image[mask]`; None if they have too few neighbours. `air` holds the rows of `air_voxels`."""
+    """Survey the rows `image[mask]`; None if they have too few neighbours, or unrelated ones.
+
+    `air` holds the decays of `floor.air_voxels`.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         norms = np.sqrt(np.einsum("ve,ve->v", decays, decays, dtype=float))
     usable = np.isfinite(norms) & (norms > 0)
@@ -59,11 +62,30 @@ def survey_noise(
     noise = estimate_noise(decays, tissue, lattice, quiet.astype(np.float32, order="C"), typical, coils, air, threads)
     if noise is None:
         return None
-    # The quiet directions were picked for being weak in these very voxels, which tells in a small mask.
+    # The quiet directions were picked for being weak in these very voxels, which tells in a small mask: to first
+    # order, the weakest eigenvalues of pure noise fall short by the number of echoes over that of voxels.
     level = np.maximum(noise.level * (1 + protocol.echoes / 2 / len(sample)), ROUNDING_NOISE) * typical
     excess = excess_along_signal(decays, lattice, directions, COMPONENTS, level)
     level = np.where(usable, level * excess, np.nan)
+    if _unrelated(decays, np.float32(directions[:, :COMPONENTS]), level, lattice):
+        return None
     return Survey(level, 1 / excess, noise.coils, noise.stray & usable, noise.correlation, directions, typical, lattice)
+
+
+def _unrelated(decays: np.ndarray, basis: np.ndarray, noise: np.ndarray, lattice: Lattice) -> bool:
+    """Whether voxels differ by over twice what their noise explains, and adjacent ones nearly as much as any two."""
+    for axis in lattice.plane:
+        rows, others = lattice.pairs(axis, 1)
+        if len(rows) < LEAST_VOXELS:
+            return False
+        own, next_door = (decays[part] @ basis / np.median(noise[rows]) for part in (rows, others))
+        adjacent, distant = (
+            np.median(np.square(own - partners).sum(1))
+            for partners in (next_door, np.random.default_rng(0).permutation(next_door))
+        )
+        if adjacent < 0.8 * distant or distant < 2**2 * 2 * COMPONENTS:
+            return False
+    return True
 
 
 def _principal_directions(sample: np.ndarray, protocol: Protocol) -> np.ndarray:
