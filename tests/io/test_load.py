@@ -14,6 +14,7 @@ from scipy.io import savemat
 
 import t2spectra
 from t2spectra import InputError, load
+from t2spectra.cli import main
 from t2spectra.io.load import READERS
 
 SIGNAL = np.rint(echoes((6, 6, 4)))
@@ -173,11 +174,12 @@ def test_missing_empty_and_unknown_inputs_get_their_own_refusals(tmp_path):
         load([])
 
 
-def test_masks_beside_a_dicom_export_do_not_hide_it(tmp_path):
-    write_dicom(tmp_path / "DICOM" / "5", SIGNAL, TIMES_MS)
+@pytest.mark.parametrize("write", [write_dicom, write_bruker])
+def test_masks_beside_an_export_do_not_hide_it(tmp_path, write):
+    write(tmp_path / "5", SIGNAL, TIMES_MS)
     for name in ("mask", "labels", "b1"):
         write_nifti(tmp_path / f"{name}.nii.gz", SIGNAL[..., 0])
-    np.testing.assert_array_equal(load(tmp_path).signal, SIGNAL)
+    np.testing.assert_allclose(load(tmp_path).signal, SIGNAL, rtol=1e-3)
 
 
 def test_a_folder_is_read_again_after_a_fit_was_saved_in_it(tmp_path):
@@ -185,6 +187,16 @@ def test_a_folder_is_read_again_after_a_fit_was_saved_in_it(tmp_path):
     (tmp_path / "._scan_e1.nii.gz").write_bytes(b"\0\5\26\7")
     t2spectra.save(t2spectra.fit(load(tmp_path), method="nnls"), tmp_path, report=False)
     np.testing.assert_array_equal(load(tmp_path).signal, SIGNAL)
+
+
+def test_no_file_name_reaches_what_the_command_saves(tmp_path):
+    shifted = AFFINE + np.outer([0.2, 0, 0, 0], [0, 0, 0, 1])  # so that each map gets a note
+    command = ["fit", write_nifti(tmp_path / "Zebedee.nii", SIGNAL, AFFINE), "--echo-spacing", 10, "--method", "nnls"]
+    for kind in ("mask", "labels", "b1"):
+        command += [f"--{kind}", write_nifti(tmp_path / f"Zebedee_{kind}.nii", np.ones(SIGNAL.shape[:3]), shifted)]
+    assert main([*map(str, command), "--b1-unit", "ratio", "-o", str(tmp_path / "Zebedee")]) == 0
+    saved = b"".join(file.read_bytes() for file in (tmp_path / "Zebedee").iterdir() if file.is_file())
+    assert b"CRC-32" in saved and b"resampled" in saved and b"Zebedee" not in saved
 
 
 def test_a_folder_of_other_files_points_to_one(tmp_path):

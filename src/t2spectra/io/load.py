@@ -60,8 +60,8 @@ def _bruker(source: _Input) -> list[Path]:
 def _nifti(source: _Input) -> list[Path]:
     """Loose images, such as masks, do not hide the scanner's export that they lie beside."""
     images = nifti_files(source.files)
-    hiding = source.files != source.paths and not holds_scan(images) and (_parrec(source) or _dicom(source))
-    return [] if hiding else images
+    loose = images and source.files != source.paths and not holds_scan(images)
+    return [] if loose and any(find(source) for find in (_bruker, _parrec, _dicom)) else images
 
 
 def _parrec(source: _Input) -> list[Path]:

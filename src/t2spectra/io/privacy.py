@@ -1,10 +1,11 @@
 """Keeps the patient and the site out of the names that reach a message or an output."""
 
 import re
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+
+from isal import isal_zlib
 
 DETAILS = ("PatientName", "PatientID", "PatientBirthDate", "AccessionNumber", "InstitutionName", "StationName")
 BIDS_NAME = re.compile(
@@ -32,5 +33,5 @@ def anonymous_name(kind: str, paths: Iterable[Path]) -> str:
     for path in dict.fromkeys(paths):
         with path.open("rb") as file:
             while block := file.read(_BLOCK_BYTES):
-                checksum = zlib.crc32(block, checksum)
+                checksum = isal_zlib.crc32(block, checksum)
     return f"{kind} (CRC-32 {checksum:08x})"
