@@ -1,11 +1,15 @@
 """Keeps the patient and the site out of the names that reach a message or an output."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from isal import isal_zlib
+
+from t2spectra.core.errors import InputError
+from t2spectra.core.parallel import warnings_ignored
 
 DETAILS = ("PatientName", "PatientID", "PatientBirthDate", "AccessionNumber", "InstitutionName", "StationName")
 BIDS_NAME = re.compile(
@@ -25,6 +29,18 @@ def mask_details(name: str, details: Iterable[str]) -> str:
 def without_details(name: str, header: Any) -> str:
     """A file's name, less what its DICOM header or sidecar shows to be the patient's or the site's."""
     return mask_details(name, (str(header.get(key) or "") for key in DETAILS))
+
+
+@contextmanager
+def reading_in_private(refusal: Callable[[], str]) -> Iterator[None]:
+    """A library's warnings and errors can quote any header value, so none of them is passed on."""
+    try:
+        with warnings_ignored:
+            yield
+    except (InputError, PermissionError, MemoryError):
+        raise
+    except Exception:
+        raise InputError(refusal()) from None
 
 
 def anonymous_name(kind: str, paths: Iterable[Path]) -> str:

@@ -52,8 +52,8 @@ def parts(sheet: Sheet, columns: list[int], request: Request) -> tuple[list[int]
     return real, imaginary
 
 
-def phased(decays: np.ndarray) -> np.ndarray:
+def phased(real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:
     """Each decay along the phase of its strong echoes. Unlike a magnitude, this is signed and has no noise floor."""
-    decays = np.where(np.isfinite(decays), decays, np.nan)
+    decays = np.where(np.isinf(real), np.nan, real) + 1j * np.where(np.isinf(imaginary), np.nan, imaginary)
     phase = np.angle(np.nansum(decays * np.abs(decays), axis=1, keepdims=True))
     return (decays * np.exp(-1j * phase)).real

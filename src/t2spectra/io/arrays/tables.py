@@ -8,7 +8,7 @@ import numpy as np
 from t2spectra.core.errors import InputError
 from t2spectra.core.scan import Scan
 from t2spectra.io.arrays import cpmg, headings
-from t2spectra.io.arrays.decay_axis import STEADY, counts_up, rises, steadiness_of_fall
+from t2spectra.io.arrays.decay_axis import FEW_DECAYS, STEADY, counts_up, rises, steadiness_of_fall
 from t2spectra.io.arrays.sheet import Sheet, read_sheet
 from t2spectra.io.limits import FEWEST_ECHOES
 from t2spectra.io.privacy import anonymous_name
@@ -23,7 +23,8 @@ def read_table(paths: Sequence[Path], request: Request) -> Scan:
     (path,) = paths
     sheet, totals = _without_totals(_with_numeric_headings(read_sheet(path, request.sheet)))
     timing = next(iter(sheet.named(request.time_column)), sheet.time_column)
-    usual = [column for column in sheet.number_columns if not counts_up(sheet.values[:, column])]
+    counts = sheet.number_columns[: None if len(sheet.values) > FEW_DECAYS else 1]  # weak echoes may be 0, 1, 2 too
+    usual = sorted({*sheet.number_columns} - {column for column in counts if counts_up(sheet.values[:, column])})
     columns = sheet.named(request.columns) or [column for column in usual if sheet.headings[column] not in totals]
     if request.time_column or request.imaginary_columns or _runs_down(sheet, columns, timing):
         signal, times, names, place = _in_columns(sheet, columns, timing, request)
@@ -94,7 +95,7 @@ def _in_columns(sheet: Sheet, columns: list[int], timing: int | None, request: R
     if real == [0, 1] and not (names[1] or request.columns or _has_fractions(signal)):
         raise InputError(f"{sheet.path} may be two decays, or one with decimal commas. Add headings or decimal points.")
     if imaginary:
-        signal = cpmg.phased(signal + 1j * sheet.numbers(imaginary).T)
+        signal = cpmg.phased(signal, sheet.numbers(imaginary).T)
         place += f", phased with the imaginary part in {_shown(imaginary)}"
     if timing is None:
         return signal, None, names, place
@@ -116,11 +117,10 @@ def _in_rows(sheet: Sheet, columns: list[int], totals: list[str], request: Reque
         times, unit = cpmg.in_ms(np.array(list(timed.values())), own, request, sheet.path)
         echoes = [places[place] for place in (timed if unit else sorted(timed, key=timed.__getitem__))]
     elif request.columns or not any(titles[column] for column in columns[1:]):
-        echoes = columns if request.columns else list(range(columns[0], columns[-1] + 1))
+        echoes = columns if request.columns else list(range(min(columns, default=0), max(columns, default=0) + 1))
     else:
         echoes = series
-    # An echo that is lost, or whose heading is mistyped, must not shift the others or pass for a name.
-    if not echoes or (not request.columns and set(columns) & set(range(min(echoes), max(echoes))) - set(echoes)):
+    if not echoes or (not request.columns and _is_doubtful(sheet, columns, echoes)):
         raise InputError(
             f"The headings of {sheet.path} do not say which columns are echoes, or skip or repeat one. "
             "Head each with its time, such as TE10, or name them with --columns, such as 3:34."
@@ -131,6 +131,15 @@ def _in_rows(sheet: Sheet, columns: list[int], totals: list[str], request: Reque
     others = np.setdiff1d([column for column, title in enumerate(sheet.headings) if title not in totals], echoes)
     names = [" ".join(filter(None, row)) for row in sheet.cells[:, others].tolist()]
     return signal, times, names, f"across {_shown(echoes)}" + f", with times in {unit} from the headings" * bool(unit)
+
+
+def _is_doubtful(sheet: Sheet, columns: list[int], echoes: list[int]) -> bool:
+    """An echo whose heading is lost or mistyped must not pass for a name, nor a subject's number for an echo."""
+    first, last, titles = min(echoes), max(echoes), sheet.headings
+    if last > first and not titles[last]:
+        return bool((2 * np.abs(sheet.values[:, first]) < np.abs(sheet.values[:, first + 1])).all())
+    others = set(columns) - set(echoes)
+    return any(first < n < last or headings.is_echo(titles[n]) or (n > last and not titles[n]) for n in others)
 
 
 def _has_fractions(values: np.ndarray) -> bool:

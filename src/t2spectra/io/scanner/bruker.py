@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from t2spectra.core.errors import InputError
-from t2spectra.core.parallel import warnings_ignored
 from t2spectra.core.scan import Acquisition, Scan
 from t2spectra.io.files import check_text_file
 from t2spectra.io.limits import check_size
+from t2spectra.io.privacy import reading_in_private
 from t2spectra.io.request import Request
 from t2spectra.io.scanner.frames import Frame
 from t2spectra.io.scanner.stack import stack_frames
@@ -64,19 +63,11 @@ class Reconstruction:
         """Without the study's folder, which is named after the subject."""
         return "/".join(self.folder.parts[-3:]) if self.folder.parent.name == "pdata" else PIXELS
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        """brukerapi's warnings and errors can quote any header value, so none of them is passed on."""
-        try:
-            with warnings_ignored:
-                yield
-        except (InputError, PermissionError, MemoryError):
-            raise
-        except Exception:
-            raise InputError(
-                f"In the ParaVision scan {self.name}, {PIXELS} or {HEADER} is missing, cut short or damaged. "
-                "Copy the scan again or, if it is not the one to fit, give the folder of that one."
-            ) from None
+    def _refusal(self) -> str:
+        return (
+            f"In the ParaVision scan {self.name}, {PIXELS} or {HEADER} is missing, cut short or damaged. "
+            "Copy the scan again or, if it is not the one to fit, give the folder of that one."
+        )
 
     def has_echoes(self) -> bool:
         """A study's other scans need not be whole, nor even images, so they are not parsed."""
@@ -119,7 +110,7 @@ class Reconstruction:
         return list(np.ndindex(*shape))
 
     def read(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
-        with self._reading():
+        with reading_in_private(self._refusal):
             places = [divmod(index, self._dataset.shape_final[self._slice_axis]) for index in indices]
             volumes = {number: self._volume(number) for number in dict(places)}
         return (volumes[number][..., z].T for number, z in places)
@@ -130,7 +121,7 @@ class Reconstruction:
         return self._dataset.schema.ra(tuple(key))
 
     def frames(self) -> list[Frame]:
-        with self._reading():
+        with reading_in_private(self._refusal):
             dataset, acquisition = self._dataset, self._acquisition()
             times, types = self._values("VisuAcqEchoTime"), self._values("VisuCoreFrameType")
             slices = dataset.shape_final[self._slice_axis]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -19,7 +19,7 @@ from t2spectra.core.parallel import warnings_ignored
 from t2spectra.core.scan import Acquisition
 from t2spectra.io.limits import check_size
 from t2spectra.io.nifti.sidecar import acquisition, image_part
-from t2spectra.io.privacy import without_details
+from t2spectra.io.privacy import reading_in_private, without_details
 from t2spectra.io.scanner.frames import Frame
 
 MR_IMAGES = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
@@ -135,19 +135,13 @@ def read_frames(path: Path) -> list[tuple[str, Frame]]:
         return [(identity, _frame(source, n, Attributes(_groups([own]), shared))) for n, own in enumerate(per_frame)]
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    """pydicom's warnings and errors can quote any header value, so none of them is passed on."""
-    try:
-        with warnings_ignored:
-            yield
-    except (InputError, PermissionError, MemoryError):
-        raise
-    except Exception:
-        raise InputError(
+def _reading(path: Path) -> AbstractContextManager[None]:
+    return reading_in_private(
+        lambda: (
             f"The DICOM file {_masked_name(path)} is cut short or damaged, or lacks the position of its image. "
             "Export it again, or remove it if it is no part of the scan."
-        ) from None
+        )
+    )
 
 
 def _masked_name(path: Path) -> str:
