@@ -33,12 +33,18 @@ def load_map(
         raise InputError(f"The kind of map is {kind!r}. Choose one of: {', '.join(TITLES)}.")
     path = Path(path).expanduser()
     title = f"The {TITLES[kind]} {path}"
-    values, geometry = _read(path, scan, kind, title)
-    values = _interpreted(values, kind, title)
+    values, geometry = read_map(path, scan, kind, title)
+    return on_scan(interpreted(values, kind, title), geometry, scan, kind, title, voxelwise)
+
+
+def on_scan(
+    values: np.ndarray, geometry: Geometry | None, scan: Scan, kind: Kind, title: str, voxelwise: bool
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """`load_map` for values that were already read."""
     note = None
     if geometry is None or not geometry.is_stated or not is_placed(scan):
         values = on_grid(values, scan.shape, title)
-    elif _on_same_affine(geometry, scan):
+    elif on_same_affine(geometry, scan):
         values = on_grid(values, scan.shape, f"{title} has the scan's affine but")
     elif voxelwise:
         values = on_grid(values, scan.shape, f"{title} is to be taken voxel for voxel, but")
@@ -53,7 +59,7 @@ def load_map(
     return values, (f"The {TITLES[kind]} {note}.",) if note else ()
 
 
-def _read(path: Path, scan: Scan, kind: Kind, title: str) -> tuple[np.ndarray, Geometry | None]:
+def read_map(path: Path, scan: Scan, kind: Kind, title: str) -> tuple[np.ndarray, Geometry | None]:
     check_file(path)
     if extension(path) in arrays.EXTENSIONS:
         return arrays.read_map(path, scan.shape, kind), None
@@ -65,7 +71,7 @@ def _read(path: Path, scan: Scan, kind: Kind, title: str) -> tuple[np.ndarray, G
     return file.read(0), file.geometry
 
 
-def _interpreted(values: np.ndarray, kind: Kind, title: str) -> np.ndarray:
+def interpreted(values: np.ndarray, kind: Kind, title: str) -> np.ndarray:
     if np.iscomplexobj(values):
         raise InputError(f"{title} holds complex numbers. Give real ones.")
     usable = np.isfinite(values)
@@ -89,7 +95,7 @@ def is_placed(scan: Scan) -> bool:
     return scan.layout.is_stated if isinstance(scan.layout, Geometry) else not is_placeholder(scan.affine)
 
 
-def _on_same_affine(geometry: Geometry, scan: Scan) -> bool:
+def on_same_affine(geometry: Geometry, scan: Scan) -> bool:
     if same_place(scan.affine, geometry.affine_mm, scan.shape):
         return True
     # Tools that copy an affine often drop its unit.
