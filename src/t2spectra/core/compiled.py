@@ -40,7 +40,7 @@ class _Cache(caching.FunctionCache):
 
 def kernel(function: Function) -> Function:
     """Compile on first use, release the GIL, and cache on disk wherever Numba finds a writable folder."""
-    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     # Numba tries the install folder, then the user's cache; with both read-only, every run compiles.
     with contextlib.suppress(RuntimeError):
         compiled._cache = _Cache(function)

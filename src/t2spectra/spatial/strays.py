@@ -30,6 +30,8 @@ def stray_voxels(residual: np.ndarray, tissue: np.ndarray, blocks: Lattice, pare
 def _lower_quartile(values: np.ndarray, blocks: Lattice) -> np.ndarray:
     """Of the finite `values` around each block, in its plane."""
     reach = REACH * np.isin(range(3), blocks.plane)
-    image = np.pad(np.float32(np.append(values, np.inf))[blocks.row], np.c_[reach, reach], constant_values=np.inf)
+    image = np.pad(
+        np.append(values, np.inf).astype(np.float32)[blocks.row], np.c_[reach, reach], constant_values=np.inf
+    )
     around = np.sort(sliding_window_view(image, 2 * reach + 1)[blocks.row >= 0].reshape(len(values), -1))
     return np.asarray(around[np.arange(len(values)), np.isfinite(around).sum(1) // 4])

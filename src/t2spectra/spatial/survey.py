@@ -67,7 +67,7 @@ def survey_noise(
     level = np.maximum(noise.level * (1 + protocol.echoes / 2 / len(sample)), ROUNDING_NOISE) * typical
     excess = excess_along_signal(decays, lattice, directions, COMPONENTS, level)
     level = np.where(usable, level * excess, np.nan)
-    if _unrelated(decays, np.float32(directions[:, :COMPONENTS]), level, lattice):
+    if _unrelated(decays, directions[:, :COMPONENTS].astype(np.float32), level, lattice):
         return None
     return Survey(level, 1 / excess, noise.coils, noise.stray & usable, noise.correlation, directions, typical, lattice)
 
