@@ -40,14 +40,16 @@ def minimise(hessian: np.ndarray, active: ActiveSet, system: System, definite: b
         x[j] = max(x[j], 0.0)
         columns[count] = j
         count += x[j] > 0
-    gained, bold = -1.0, lanes.boolean(True)
+    gained, bold, copied = -1.0, lanes.boolean(True), 0
     for _ in range(STEPS_PER_COLUMN * size):
-        for j in range(count):
-            for i in range(j + 1):
+        for j in range(lanes.unsigned(copied), lanes.unsigned(count)):
+            for i in range(j + lanes.unsigned(1)):
                 system.given[i, j] = hessian[columns[j], columns[i]]
+        for j in range(count):
             system.given[j, count] = linear[columns[j]]
         reached = solve_system(system, count)
         tried, count = count, _advance(x, columns, count, system.vector, bold)
+        copied = count if count == tried else 0
         if count < tried:
             continue
         if reached <= gained and not bold:  # only rounding error is left

@@ -26,11 +26,22 @@ class Dual(NamedTuple):
     signal: np.ndarray  # y
     outer: np.ndarray  # Σ bⱼ bⱼᵀ
     counted: np.ndarray  # 1 for the columns in that sum
+    flipped: np.ndarray  # room for the columns that enter or leave it at one step
+    signed: np.ndarray  # and for their bⱼ, negated if they leave
 
     @classmethod
     def of_size(cls, size: int) -> "Dual":
         rows, columns, outer = (lanes.padded(np.zeros(shape)) for shape in [(WIDTH, size), (size, WIDTH), (WIDTH,) * 2])
-        return cls(rows, columns, np.zeros(WIDTH, np.uint64), np.zeros(WIDTH), outer, np.zeros(size))
+        return cls(
+            rows,
+            columns,
+            np.zeros(WIDTH, np.uint64),
+            np.zeros(WIDTH),
+            outer,
+            np.zeros(size),
+            np.zeros(size + 1, np.uint64),
+            lanes.padded(columns),
+        )
 
 
 @subroutine
@@ -83,20 +94,20 @@ def solve_dual(dual: Dual, rank: int, strength: float, x: np.ndarray, system: Sy
     Return how far the minimum lies below |b|² (NaN if they did not settle), |x|², and minus half its derivative by λ.
     """
     lanes.keep_loops_plain()
-    _, columns, _, signal, outer, counted = dual
+    _, columns, _, signal, outer, counted, flipped, signed = dual
     product = 0.0
     for step in range(MAX_STEPS):
-        settled = step > 0
+        flips = 0
         for j in range(len(counted)):
-            change = (x[j] > 0) - counted[j]
-            if change != 0:
-                settled = False
-                counted[j] += change
-                column = lanes.load(columns, (j, 0))
-                for k in range(rank):
-                    row = lanes.add_scaled(lanes.load(outer, (k, 0)), change * columns[j, k], column)
-                    lanes.store(outer, (k, 0), row)
-        if settled:
+            flipped[lanes.unsigned(flips)] = j
+            flips += (x[j] > 0) != (counted[j] > 0)
+        for n in range(flips):
+            j = flipped[n]
+            lanes.store(
+                signed, (n, 0), lanes.add_scaled(lanes.zeros(), 1 - 2 * counted[j], lanes.load(columns, (j, 0)))
+            )
+            counted[j] = 1 - counted[j]
+        if step > 0 and flips == 0:
             roughness = energy = length = 0.0
             for j in range(len(counted)):
                 roughness += counted[j] * x[j] * x[j]
@@ -105,7 +116,11 @@ def solve_dual(dual: Dual, rank: int, strength: float, x: np.ndarray, system: Sy
                 length += system.vector[k] * system.vector[k]
             return energy - strength * product, roughness, length - strength * inverse_form(system, rank)
         for k in range(rank):
-            lanes.store(system.given, (k, 0), lanes.load(outer, (k, 0)))
+            row = lanes.load(outer, (k, 0))
+            for n in range(flips):
+                row = lanes.add_scaled(row, columns[flipped[n], k], lanes.load(signed, (n, 0)))
+            lanes.store(outer, (k, 0), row)
+            lanes.store(system.given, (k, 0), row)
             system.given[k, k] += strength
             system.given[k, rank] = signal[k]
         product = solve_system(system, rank)

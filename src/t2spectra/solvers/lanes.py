@@ -114,8 +114,13 @@ def dot(_: Any, one: Any, other: Any) -> Any:
 
 @_instruction
 def keep_loops_plain(_: Any) -> Any:
-    """Stop the compiler from unrolling the calling function's loops, which nearly doubles the time to compile."""
-    return types.void(), lambda _, builder, *__: builder.function.attributes.add("optsize")
+    """Stop the compiler from unrolling and vectorising the calling function's loops, which are too short for either."""
+
+    def emit(_: Any, builder: Any, *__: Any) -> None:
+        for attribute in ("optsize", "noimplicitfloat"):
+            builder.function.attributes.add(attribute)
+
+    return types.void(), emit
 
 
 @subroutine

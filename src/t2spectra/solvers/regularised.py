@@ -151,6 +151,11 @@ def _solve_batch(
                 out.converged[v] = True
                 break
             exact_only |= search.done
+            if turn > 0 and (rule == Rule.LCURVE or rule == Rule.GCV):
+                # The next λ lies beside the best so far, so its x is the best start.
+                is_best = abs(search.best - math.log(strength)) < 1e-9
+                for j in range(len(gram)):
+                    out.x[v, j] = active.x[j] = active.x[j] if is_best else out.x[v, j]
         _take_solution(matrix, active.x, out.x[v], out.fitted[v])
 
 
@@ -177,14 +182,17 @@ def _set_matrix(
                 total = lanes.add_scaled(total, blend[k], lanes.load(matrices, (first + k, i, j)))
             lanes.store(matrix, (i, j), total)
     largest = 0.0
-    for k in range(len(gram)):
+    for k in range(0, len(gram), 2):  # two sums at once, so that neither waits for its last term
+        second = lanes.unsigned(min(k + 1, len(gram) - 1))
         for j in range(0, width, WIDTH):
-            total = lanes.zeros()
+            one = other = lanes.zeros()
             for i in range(rows):
-                total = lanes.add_scaled(total, matrix[i, k], lanes.load(matrix, (i, j)))
-            lanes.store(gram, (k, j), total)
-            lanes.store(hessian, (k, j), total)
-        largest = max(largest, gram[k, k])
+                row = lanes.load(matrix, (i, j))
+                one, other = lanes.add_scaled(one, matrix[i, k], row), lanes.add_scaled(other, matrix[i, second], row)
+            for target in (gram, hessian):
+                lanes.store(target, (k, j), one)
+                lanes.store(target, (second, j), other)
+        largest = max(largest, gram[k, k], gram[second, second])
     return largest
 
 
