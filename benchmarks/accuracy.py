@@ -6,7 +6,7 @@ import numpy as np
 
 from t2spectra import fit
 from t2spectra.core.protocol import Protocol
-from t2spectra.physics.slice_profile import SliceProfile
+from t2spectra.core.pulses import SliceProfile
 from t2spectra.simulation.decays import Scanner, rician
 from t2spectra.simulation.phantom import WHITE, anatomy, brain_phantom
 from t2spectra.simulation.pools import T2_MS, Pools

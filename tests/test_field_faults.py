@@ -158,13 +158,13 @@ def test_gradient_echo_is_refused_but_grase_and_an_override_are_fitted(fitted, r
     np.testing.assert_array_equal(fitted(scan(ScanningSequence="SE\\GR"), *SPACING).mwf, clean.mwf)
 
 
-def test_high_field_needs_a_cutoff_and_a_peak_across_it_is_flagged(fitted, refusal, scan):
+def test_at_high_field_the_cutoff_follows_the_tissue_and_a_peak_across_it_is_flagged(fitted, scan):
     signal, spacing = tissue(6.0 * np.arange(1, 41), t2_ms=(10, 43)), ("--echo-spacing", 6)
-    assert "--myelin-cutoff" in refusal(scan(signal, MagneticFieldStrength=7), *spacing)
-    result = fitted(scan(signal, MagneticFieldStrength=7), *spacing, "--myelin-cutoff", 20)
-    assert np.median(result.mwf) == pytest.approx(MWF, abs=0.06)
+    result = fitted(scan(signal, MagneticFieldStrength=7), *spacing)
+    assert result.settings.myelin_cutoff_ms == 25 and result.plan.origins["myelin_cutoff_ms"] == "estimated"
+    assert np.median(result.mwf) == pytest.approx(MWF, abs=0.04)
     assert share_flagged(result, Flag.PEAK_ACROSS_CUTOFF) < 0.1
-    assert share_flagged(fitted(scan(signal), *spacing), Flag.PEAK_ACROSS_CUTOFF) > 0.8
+    assert share_flagged(fitted(scan(signal), *spacing, "--myelin-cutoff", 40), Flag.PEAK_ACROSS_CUTOFF) > 0.8
 
 
 @pytest.mark.parametrize(

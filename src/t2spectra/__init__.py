@@ -6,9 +6,10 @@ from typing import Any
 # Imported on first use, so that the command starts without the numerical libraries.
 _HOMES = {
     "fit": "fitting.fit",
+    "calibrate": "fitting.calibrate",
     "load": "io.load",
     "save": "workflows.save",
-    "open_result": "io.results.folder",
+    "open_result": "workflows.reopen",
     "load_map": "io.maps",
     "summarise_regions": "workflows.regions",
     "write_report": "report.page",
@@ -16,6 +17,7 @@ _HOMES = {
     "plot_spectrum": "report.plots",
     "plot_decay": "report.plots",
     "Regions": "fitting.regions",
+    "Calibration": "core.calibration",
     "Scan": "core.scan",
     "Result": "core.result",
     "Settings": "core.settings",

@@ -119,6 +119,6 @@ def test_newer_and_damaged_sets_are_refused(tmp_path):
     (tmp_path / "truth.npz").write_bytes((tmp_path / "truth.npz").read_bytes()[:200])
     with pytest.raises(t2spectra.InputError, match=r"truth\.npz is damaged"):
         read_set(tmp_path)
-    (tmp_path / "set.json").write_text(json.dumps({"format_version": 2}))
+    (tmp_path / "set.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(t2spectra.InputError, match="Upgrade"):
         read_set(tmp_path)

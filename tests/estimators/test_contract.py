@@ -54,6 +54,6 @@ def test_shapes_and_masks(case):
     signal, run = case
     assert run(signal[0]).mwf.shape == () and run(signal[0]).distribution.shape == (60,)
     mask = np.arange(300).reshape(15, 20) % 3 > 0
-    image = run(signal.reshape(15, 20, 1, 20), mask=mask, spatial=False)
+    image = run(signal.reshape(15, 20, 1, 20), mask=mask, spatial=False, calibration="none", slice_profile="hard")
     assert np.array_equal(np.isfinite(image.mwf[..., 0]), mask)
-    np.testing.assert_allclose(image.mwf[mask, 0], run(signal).mwf[mask.ravel()], atol=1e-4)
+    np.testing.assert_allclose(image.mwf[mask, 0], run(signal, slice_profile="hard").mwf[mask.ravel()], atol=1e-4)

@@ -7,9 +7,9 @@ from truths import clean_image, rmse, true_mwf
 
 from t2spectra import InputError, fit
 from t2spectra.core.protocol import Protocol
+from t2spectra.core.pulses import SliceProfile
 from t2spectra.estimators.card import load_recipe
 from t2spectra.estimators.models import load_model, shipped_models
-from t2spectra.physics.slice_profile import SliceProfile
 from t2spectra.simulation.decays import Scanner, rician
 from t2spectra.simulation.phantom import VENTRICLE_SLICE, anatomy, brain_phantom
 from t2spectra.simulation.tissues import load_prior
@@ -100,7 +100,7 @@ def test_uniform_tissue_reads_the_same_at_other_sites(mwf, rng):
         (10.0 * np.arange(1, 6), {}, "6 to 128 echoes"),
         (40.0 * np.arange(1, 9), {}, "3 to 32 ms"),
         (10.0 * np.arange(9, 20), {}, "first echo"),
-        (10.0 * np.arange(1, 12), {"echoes": "1-4,6-11"}, "echo 5"),
+        (10.0 * np.arange(1, 22), {"echoes": "1-4,9-21"}, "echo 5"),
         (10.0 * np.arange(1, 12), {"flip_angle_deg": 60}, "90 to 180"),
     ],
 )

@@ -5,13 +5,14 @@ from scipy.optimize import nnls
 
 from t2spectra import fit
 from t2spectra.core.outputs import Flag
+from t2spectra.core.plan import Plan
 from t2spectra.core.protocol import Protocol
+from t2spectra.core.pulses import Physics, Pulses, SliceProfile
 from t2spectra.core.scan import Acquisition, Scan
 from t2spectra.core.settings import Settings
 from t2spectra.estimators.base import Decays
 from t2spectra.estimators.nnls import NnlsEstimator
 from t2spectra.physics.dictionary import dictionary
-from t2spectra.physics.slice_profile import SliceProfile
 
 PROTOCOL = Protocol.regular(32, 10.0)
 TIMES_MS = PROTOCOL.echo_times_ms
@@ -19,8 +20,12 @@ T2_MS = np.geomspace(10, 2000, 60)
 MWF = 0.2
 
 
-def tissue(angles_deg, protocol=PROTOCOL, t2_ms=(20, 80), **physics):
-    return 1000 * np.array([MWF, 1 - MWF]) @ dictionary(protocol, t2_ms, angles_deg, **physics)
+def tissue(angles_deg, protocol=PROTOCOL, t2_ms=(20, 80), profile=None, t1_ms=1000.0, later_angle_deg=180):
+    return (
+        1000
+        * np.array([MWF, 1 - MWF])
+        @ dictionary(protocol, t2_ms, angles_deg, Physics(Pulses(profile, later_angle_deg / 180), t1_ms))
+    )
 
 
 def rician(clean, sigma, rng):
@@ -34,7 +39,7 @@ def fit_nnls(signal, times_ms=TIMES_MS, **options):
 @pytest.mark.parametrize("penalty", ["identity", "difference", "laplacian"])
 @pytest.mark.parametrize("rule", ["none", "chi2", "lcurve", "gcv", "discrepancy"])
 def test_every_rule_recovers_a_tissue(rng, rule, penalty):
-    angles = rng.uniform(110, 170, 100)
+    angles, penalty = rng.uniform(110, 170, 100), "identity" if rule == "none" else penalty
     result = fit_nnls(rician(tissue(angles), 0.5, rng), regularization=rule, penalty=penalty)
     assert np.median(np.abs(result.mwf - MWF)) < (0.05 if rule == "lcurve" else 0.02)  # which smooths the most
     np.testing.assert_allclose(result.flip_angle_deg, angles, atol=1)
@@ -128,7 +133,7 @@ def test_the_discrepancy_rule_leaves_the_noise_as_residual(rng):
 def estimate(signal, noise=np.nan, noise_kept=np.nan, **options):
     one = np.ones(1, np.float32)
     decays = Decays(signal.astype(np.float32), one, np.nan * one, noise * one, noise_kept * one, noise_kept * one / 12)
-    return NnlsEstimator(PROTOCOL, Settings(method="nnls", **options))(decays)
+    return NnlsEstimator(Plan(Settings(method="nnls", **options), PROTOCOL))(decays)
 
 
 def test_the_discrepancy_rule_allows_only_for_the_noise_that_denoising_left():

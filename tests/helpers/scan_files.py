@@ -6,7 +6,9 @@ import h5py
 import nibabel as nib
 import numpy as np
 
+from t2spectra.core.checks import Check, Grade
 from t2spectra.core.outputs import OUTPUTS
+from t2spectra.core.plan import Plan
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.result import Result
 from t2spectra.core.settings import Settings
@@ -69,9 +71,11 @@ def made_up_result(mask, bins=5, **fields):
     voxels |= {"flags": rng.integers(0, 4, count, np.uint8), "distribution": rng.random((count, bins), np.float32)}
     usual = {
         "t2_ms": np.geomspace(10, 2000, bins),
-        "protocol": Protocol.regular(12, 10.0),
-        "settings": Settings(),
+        "plan": Plan(
+            fields.pop("settings", Settings(myelin_cutoff_ms=40)), fields.pop("protocol", Protocol.regular(12, 10.0))
+        ),
         "estimator": {"name": "made up", "t1_ms": 1000.0},
+        "checks": (Check("snr", "SNR", "9", Grade.POOR, "It is made up."),),
         "echo_misfit": np.zeros(12),
     }
     return Result(mask=np.asarray(mask), voxels=voxels, **usual | fields)

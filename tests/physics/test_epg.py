@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from t2spectra.core.protocol import Protocol
+from t2spectra.core.pulses import Physics, Pulses, SliceProfile
 from t2spectra.physics.dictionary import dictionary
 from t2spectra.physics.epg import echo_trains
 from t2spectra.physics.forward import forward_model
-from t2spectra.physics.slice_profile import SliceProfile
 from t2spectra.simulation.pools import T2_MS
 
 
@@ -51,7 +51,7 @@ def test_a_slice_profile_matches_bloch_simulations_across_the_slice():
     distance = np.linspace(0.01, 2.99, 150)
     excited = np.sin(np.pi / 2 * 2 ** -(distance**2.5))
     trains = [bloch([8] * 12, [160 * 2 ** -((d / 1.4) ** 4)] * 12, 45, 1000) for d in distance]
-    ours = dictionary(Protocol.regular(12, 8), 45, 160, profile)[0, 0]
+    ours = dictionary(Protocol.regular(12, 8), 45, 160, Physics(Pulses(profile)))[0, 0]
     np.testing.assert_allclose(ours, excited @ trains / excited.sum(), atol=3e-4)
 
 
@@ -59,7 +59,9 @@ def test_curves_match_decaes(data):
     curves = np.load(data / "decaes/epg_curves.npz")
     columns = [curves[name] for name in ("etl", "te_ms", "t2_ms", "t1_ms", "flip_deg", "refcon_deg", "curves")]
     for echoes, spacing, t2, t1, angle, later, expected in zip(*columns, strict=True):
-        ours = dictionary(Protocol.regular(int(echoes), spacing), t2, angle, None, t1, later)[0, 0]
+        ours = dictionary(Protocol.regular(int(echoes), spacing), t2, angle, Physics(Pulses(None, later / 180), t1))[
+            0, 0
+        ]
         np.testing.assert_allclose(np.abs(ours) * np.sin(np.radians(angle / 2)), expected[: int(echoes)], atol=1e-7)
 
 
@@ -67,7 +69,9 @@ def test_curves_match_decaes(data):
 def test_the_forward_model_agrees_with_the_dictionary(width, rng):
     protocol, distribution = Protocol.regular(24, 9), rng.dirichlet(np.full(60, 0.1), 20).astype("f4")
     angles = rng.uniform(90, 180, 20).astype("f4")
-    exact = np.einsum("vt,vte->ve", distribution, dictionary(protocol, T2_MS, angles, width and SliceProfile(width)))
+    exact = np.einsum(
+        "vt,vte->ve", distribution, dictionary(protocol, T2_MS, angles, Physics(Pulses(width and SliceProfile(width))))
+    )
     selectivity = np.full(20, 1 / width if width else 0, "f4")
-    tabulated = forward_model(protocol, tuple(T2_MS), 1000.0, 180.0).decays(distribution, angles, selectivity)
+    tabulated = forward_model(protocol, tuple(T2_MS), Physics()).decays(distribution, angles, selectivity)
     np.testing.assert_allclose(tabulated, exact, atol=2e-3 if width == 1.7 else 4e-4)

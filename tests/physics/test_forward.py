@@ -4,10 +4,11 @@ from hypothesis import strategies as st
 from truths import two_pools
 
 from t2spectra.core.protocol import Protocol
+from t2spectra.core.pulses import TEXTBOOK
 from t2spectra.physics.forward import forward_model
 from t2spectra.simulation.pools import T2_MS
 
-MODEL = forward_model(Protocol.regular(32, 10), tuple(T2_MS), 1000.0, 180.0)
+MODEL = forward_model(Protocol.regular(32, 10), tuple(T2_MS), TEXTBOOK)
 WHITE_MATTER = two_pools([0.15]).distribution()
 
 
@@ -18,7 +19,7 @@ def decay(angle, selectivity):
 
 def step(angle, selectivity, signal, is_angle_free=True):
     start = np.float32([[angle], [selectivity]])
-    return MODEL.better_pulses(WHITE_MATTER, *start, signal, np.array([is_angle_free]), (90, 180))
+    return MODEL.better_pulses(WHITE_MATTER, *start, signal, np.array([is_angle_free]), True, (90, 180))
 
 
 def test_a_step_finds_nearby_pulses():

@@ -9,6 +9,7 @@ import pytest
 
 from t2spectra import Settings, fit
 from t2spectra.cli import main
+from t2spectra.core.plan import Plan
 from t2spectra.core.protocol import Protocol
 from t2spectra.estimators.base import Decays
 from t2spectra.estimators.models import load_model
@@ -34,7 +35,9 @@ def test_independent_decays_get_the_stored_answers(train, case):
 @pytest.mark.parametrize("train", range(4))
 def test_denoised_decays_get_the_stored_answers(train):
     signal, protocol = STORED[f"{train}/signal"], Protocol.from_echo_times(STORED[f"{train}/times_ms"])
-    estimator = NetworkEstimator(load_model(MODEL), protocol, Settings(slice_profile="hard", myelin_cutoff_ms=40.0))
+    estimator = NetworkEstimator(
+        load_model(MODEL), Plan(Settings(slice_profile="hard", myelin_cutoff_ms=40.0), protocol)
+    )
     scale = signal.max(1)
     decays = Decays(signal / scale[:, None], scale, np.full(5, np.nan, "f4"), *STORED[f"{train}/told"])
     np.testing.assert_allclose(estimator(decays)["distribution"], STORED[f"{train}/denoised"], atol=1e-4)

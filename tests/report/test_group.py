@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from t2spectra.core.outputs import OUTPUTS, Output
+from t2spectra.fitting.verdict import quality_figures
 from t2spectra.report.group import FIGURES, outliers, write_group_report
-from t2spectra.report.verdict import quality_figures
 
 keys = pytest.importorskip("selenium.webdriver").Keys
 Select = pytest.importorskip("selenium.webdriver.support.select").Select

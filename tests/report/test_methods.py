@@ -3,14 +3,15 @@ from dataclasses import replace
 
 import pytest
 
+from t2spectra.core.plan import Plan
 from t2spectra.core.settings import RULES, Settings
 from t2spectra.report.methods import methods
 
 
 def written(result, architecture="projected", **options):
-    estimator = result.estimator | {"card": {"recipe": {"network": {"architecture": architecture}}}}
+    estimator = result.estimator | {"architecture": architecture}
     settings = Settings(myelin_cutoff_ms=25, free_water_cutoff_ms=200, **options)
-    return methods(replace(result, settings=settings, estimator=estimator))
+    return methods(replace(result, plan=Plan(settings, result.protocol), estimator=estimator))
 
 
 def test_every_citation_is_listed_and_no_other(result):

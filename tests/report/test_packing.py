@@ -13,6 +13,7 @@ READER = (Path(packing.__file__).parent / "templates/packing.js").read_text()
 
 @pytest.fixture(scope="module")
 def unpack(browser):
+    browser = browser[0]
     browser.get("about:blank")
     script = READER + "return unpack(JSON.parse(arguments[0])).then((values) => Array.from(values, String))"
     return lambda packed: np.array(browser.execute_script(script, json.dumps(packed)), float)

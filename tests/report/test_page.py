@@ -15,10 +15,10 @@ from matplotlib.image import imread
 import t2spectra
 from t2spectra.core.errors import InputError
 from t2spectra.core.outputs import Flag
+from t2spectra.fitting import verdict
 from t2spectra.fitting.quality import predicted_decays
 from t2spectra.io.results.tables import TableLayout
 from t2spectra.report import page as report
-from t2spectra.report import verdict
 from t2spectra.report.page import write_report
 from t2spectra.report.styles import colour_table
 from t2spectra.report.viewer import overlaps_of

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 import t2spectra
-from t2spectra.report.verdict import Grade, checks, quality_figures, summary
+from t2spectra.core.checks import Grade
+from t2spectra.fitting.verdict import judge, quality_figures, summary
 
 
 def grades(result):
-    return {check.key: check.grade for check in checks(result) if check.grade}
+    return {check.key: check.grade for check in judge(result) if check.grade}
 
 
 def test_a_clean_scan_passes(result):
@@ -19,7 +20,7 @@ def test_a_clean_scan_passes(result):
     assert "not fitted: 1" in "".join(summary(result))
 
 
-@pytest.mark.parametrize(("echoes", "name"), [(None, "Echo 7 (70 ms)"), ("3-32", "One echo (70 ms)")])
+@pytest.mark.parametrize(("echoes", "name"), [(None, "Echo 7 (70 ms)"), ("3-32", "Echo 7 (70 ms)")])
 def test_a_corrupted_echo_is_named(scan, echoes, name):
     signal = scan.signal[1:, :, 0].reshape(-1, 32) * np.where(np.arange(32) == 6, 0.8, 1)
     result = t2spectra.fit(signal, scan.echo_times_ms, method="nnls", echoes=echoes)
@@ -36,7 +37,7 @@ def test_heavy_noise_is_poor(scan, rng):
 
 def test_low_angles_and_wide_intervals_are_doubtful(result):
     ones = np.ones_like(result.voxels["mwf"])
-    changed = {"flip_angle_deg": 115 * ones, "mwf_low": 0 * ones, "mwf_high": 0.3 * ones}
+    changed = {"flip_angle_deg": 110 * ones, "mwf_low": 0 * ones, "mwf_high": 0.3 * ones}
     found = grades(replace(result, voxels=result.voxels | changed))
     assert found == {"flip_angle_deg": Grade.DOUBTFUL, "interval": Grade.DOUBTFUL}
 

@@ -7,9 +7,9 @@ from truths import true_mwf, two_pools
 
 from t2spectra import InputError
 from t2spectra.core.protocol import Protocol
+from t2spectra.core.pulses import Physics, Pulses, SliceProfile
 from t2spectra.estimators.card import load_recipe
 from t2spectra.physics.dictionary import dictionary
-from t2spectra.physics.slice_profile import SliceProfile
 from t2spectra.simulation.decays import Scanner, rician
 from t2spectra.simulation.phantom import CSF, VENTRICLE_SLICE, WHITE, anatomy, brain_phantom
 from t2spectra.simulation.pools import T2_MS
@@ -43,7 +43,7 @@ def test_myelin_at_the_end_of_the_grid_keeps_its_share(myelin_ms):
 def test_decays_match_a_dense_integral(profile, rng):
     protocol, pools, angles = Protocol(7, 11, tuple(range(1, 25))), BROAD.draw(30, rng), rng.uniform(90, 180, 30)
     edges = np.geomspace(0.5, 5000, 1500)
-    trains = dictionary(protocol, np.sqrt(edges[1:] * edges[:-1]), angles, profile)
+    trains = dictionary(protocol, np.sqrt(edges[1:] * edges[:-1]), angles, Physics(Pulses(profile)))
     expected = np.einsum("vt,vte->ve", mass_between(pools, edges), trains)
     np.testing.assert_allclose(Scanner(protocol).decays(pools, angles, profile), expected, atol=5e-4)
 

@@ -6,7 +6,7 @@ from truths import rmse, true_mwf
 
 from t2spectra import fit
 from t2spectra.core.protocol import Protocol
-from t2spectra.physics.slice_profile import SliceProfile
+from t2spectra.core.pulses import SliceProfile
 from t2spectra.simulation.decays import Scanner, rician
 from t2spectra.simulation.tissues import load_prior
 from t2spectra.spatial.denoise import denoise

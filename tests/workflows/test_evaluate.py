@@ -74,7 +74,6 @@ def test_other_spacings_are_refused_unless_extrapolation_is_asked_for():
 
 @pytest.mark.parametrize("name", ["p2t2-convfc", "p2t2-convfc:spatial"])
 def test_the_bare_network_gives_what_fit_gives(name, monkeypatch):
-    monkeypatch.setattr("t2spectra.workflows.candidates.ROWS_AT_ONCE", 500)
     phantom, candidate = simulate_brain(design_from(snr_levels=[30]), slices=range(145, 146)), Candidate.named(name)
     scan, mask = Scan(phantom.signal, phantom.echo_times_ms[0]), phantom.labels > 0
     fitted = candidate.distributions(scan, mask, phantom.design)

@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
     _import_nibabel_alone()
 
     from t2spectra.cli.progress import progress_bar
-    from t2spectra.report.verdict import summary
+    from t2spectra.fitting.verdict import summary
     from t2spectra.workflows.fit_files import fit_files
     from t2spectra.workflows.save import REPORT
 

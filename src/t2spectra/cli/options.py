@@ -1,7 +1,7 @@
 """The options that `fit` and `bids` share, most of them made from `Settings`."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import fields
 from typing import Any
 
@@ -23,10 +23,13 @@ def add_skips(add: Callable[..., object]) -> None:
     add("--no-distribution", dest="distribution", action="store_false", help="Skip the large file of distributions.")
 
 
-def add_settings(parser: argparse.ArgumentParser) -> None:
+def add_settings(parser: argparse.ArgumentParser, names: Collection[str] | None = None) -> None:
+    """All of them, or those named."""
     titles = {None: "fit", "network": "network only", "nnls": "NNLS only"}
     groups = {only: parser.add_argument_group(title) for only, title in titles.items()}
     for setting in fields(Settings):
+        if names and setting.name not in names:
+            continue
         about = setting.metadata
         details: dict[str, Any] = {"help": about["meaning"]}
         if about["kind"] is bool:

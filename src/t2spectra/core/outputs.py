@@ -59,13 +59,15 @@ class Flag(IntFlag):
     UNEXPLAINED = 8
     PEAK_ACROSS_CUTOFF = 16
     NOT_CONVERGED = 32
+    BLANKED = 64
 
 
 FLAG_MEANINGS = {
-    Flag.NOT_FINITE: "not fitted: an echo is NaN or infinite, or there is no signal",
-    Flag.CLIPPED: "clipped at the scan's highest value",
+    Flag.NOT_FINITE: "not fitted: an echo is NaN or infinite, there is no signal, or too few echoes are known",
+    Flag.CLIPPED: "clipped at the scan's highest value: those echoes were left out",
     Flag.TOO_NOISY: "too noisy",
     Flag.UNEXPLAINED: "not explained by the model",
     Flag.PEAK_ACROSS_CUTOFF: "main peak lies across the myelin cutoff",
     Flag.NOT_CONVERGED: "the solver did not converge",
+    Flag.BLANKED: "echoes blanked to zero: they were left out",
 }

@@ -66,6 +66,19 @@ class Protocol:
         return self.first_interval_ms + self.spacing_ms * (np.array(self.echo_numbers) - 1.0)
 
     @property
+    def gaps(self) -> list[int]:
+        """The numbers of the echoes that are missing between the first and the last."""
+        return sorted(set(range(self.echo_numbers[0], self.echo_numbers[-1])) - set(self.echo_numbers))
+
+    def has_timing(self, spacing_ms: float, first_interval_ms: float) -> bool:
+        """But for the rounding of headers."""
+        return bool(np.allclose((spacing_ms, first_interval_ms), (self.spacing_ms, self.first_interval_ms), rtol=0.01))
+
+    def stretched(self, factor: float) -> "Protocol":
+        times = tuple(time * factor for time in self.irregular_times_ms)
+        return Protocol(self.spacing_ms * factor, self.first_interval_ms * factor, self.echo_numbers, times)
+
+    @property
     def assumption(self) -> str | None:
         """What had to be assumed about a first echo that is unlike the spacing."""
         if self.irregular_times_ms:

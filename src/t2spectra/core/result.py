@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from t2spectra.core.calibration import Calibration
+from t2spectra.core.checks import Check, overall
 from t2spectra.core.outputs import OUTPUTS, Flag
+from t2spectra.core.plan import Plan
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.scan import Acquisition
 from t2spectra.core.settings import Settings
+from t2spectra.core.space import Space
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,9 +26,8 @@ class Result:
     mask: np.ndarray
     voxels: dict[str, np.ndarray]
     t2_ms: np.ndarray
-    protocol: Protocol
-    settings: Settings  # with the cutoffs, `spatial` and the slice profile as they were resolved
-    estimator: dict[str, Any]  # JSON values: "name", "t1_ms" and, for a network, "sha256" and "card"
+    plan: Plan
+    estimator: dict[str, Any]  # JSON values: "name", "t1_ms" and, for a network, "architecture", "sha256" and "card"
     echo_misfit: np.ndarray  # for each echo, the median of measured minus predicted, in units of the noise
     affine: np.ndarray = field(default_factory=lambda: np.eye(4))
     acquisition: Acquisition = field(default_factory=Acquisition)
@@ -32,6 +35,7 @@ class Result:
     warnings: tuple[str, ...] = ()
     layout: Any = None  # the scan's
     decays: np.ndarray | None = None  # measured magnitudes, (voxels, echoes); a saved result does not keep them
+    checks: tuple[Check, ...] = ()  # the lines of the verdict
 
     def __getattr__(self, name: str) -> Any:
         if name not in OUTPUTS:
@@ -52,6 +56,29 @@ class Result:
         full = np.full(shape, np.nan if values.dtype.kind == "f" else 0, values.dtype)
         full[self.mask] = values
         return full
+
+    @property
+    def settings(self) -> Settings:
+        """As they were resolved; `plan.origins` tells by what."""
+        return self.plan.settings
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.plan.protocol
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """What the scan shows of its scanner. It was applied unless `settings.calibration` is "none"."""
+        return self.plan.calibration
+
+    @property
+    def verdict(self) -> str:
+        """One of "good", "doubtful" or "poor": the worst of `checks`."""
+        return overall(self.checks).name.lower()
+
+    @property
+    def space(self) -> Space:
+        return Space(self.mask.shape, self.affine)
 
     @property
     def echo_times_ms(self) -> np.ndarray:

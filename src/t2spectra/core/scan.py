@@ -6,16 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from t2spectra.core.errors import InputError
-
-
-def as_array(values: Any, title: str) -> np.ndarray:
-    """`title` opens the refusal, as in "The signal"."""
-    if hasattr(values, "get_fdata"):
-        raise InputError(f"{title} is a nibabel image, and not an array. Give its `get_fdata()`.")
-    try:
-        return np.asarray(values)
-    except ValueError as error:
-        raise InputError(f"{title} has rows of different lengths. Give every row the same number of values.") from error
+from t2spectra.core.space import Space, as_array
 
 
 @dataclass(frozen=True)
@@ -68,9 +59,13 @@ class Scan:
         return int(self.signal.shape[-1])
 
     @property
+    def space(self) -> Space:
+        return Space(self.shape, self.affine)
+
+    @property
     def is_image(self) -> bool:
-        return len(self.shape) >= 2
+        return self.space.is_image
 
     @property
     def voxel_size_mm(self) -> np.ndarray:
-        return np.linalg.norm(self.affine[:3, :3], axis=0)
+        return self.space.voxel_size_mm

@@ -11,8 +11,13 @@ from typing import Any, Self
 from t2spectra.core.errors import InputError
 
 RULES = ("none", "chi2", "lcurve", "gcv", "discrepancy", "fixed")
+CALIBRATION_OPTIONS = ("echoes", "first_echo", "spin_echo", "slice_profile", "refocusing_width", "coils", "threads")
 MYELIN_CUTOFF_MS = 40.0
 FREE_WATER_CUTOFF_MS = 200.0
+
+Need = tuple[str, Callable[["Settings"], bool]]
+_B1_MAP: Need = "a B1 map and its unit", lambda settings: settings.b1_unit is not None
+_NO_CALIBRATION: Need = "calibration 'none'", lambda settings: settings.calibration in (None, "none")
 
 
 def option(
@@ -23,10 +28,11 @@ def option(
     choices: tuple[str, ...] = (),
     within: tuple[float, float] | None = None,
     only: str | None = None,
+    needs: Need | None = None,
 ) -> Any:
-    """A setting: `kind` reads it from text, and `only` names the one method that uses it."""
+    """A setting: `kind` reads it from text, `only` names the one method that uses it, and `needs` the rest."""
     metadata = {"meaning": meaning, "kind": str if choices else kind, "choices": choices, "within": within}
-    return field(default=default, metadata=metadata | {"only": only})
+    return field(default=default, metadata=metadata | {"only": only, "needs": needs})
 
 
 def _listed(numbers: Any) -> str:
@@ -34,6 +40,10 @@ def _listed(numbers: Any) -> str:
     return (
         ",".join(map(str, numbers)) if isinstance(numbers, Iterable) and not isinstance(numbers, str) else str(numbers)
     )
+
+
+def _calibration(text: Any) -> str:
+    return str(text).lower() if str(text).lower() in ("scan", "none") else str(text)
 
 
 @dataclass(frozen=True)
@@ -45,20 +55,28 @@ class Settings:
     spatial: bool | None = option(
         None, "Use each voxel's neighbours. On for images, except with NNLS and the paper's models.", bool
     )
+    calibration: str | None = option(
+        None,
+        "Where the scanner's physics comes from: scan, none, or a file from `t2spectra calibrate`. For images it is "
+        "scan, except with NNLS on scans that are not 2-D.",
+        _calibration,
+    )
     degibbs: bool = option(False, "Remove Gibbs ringing first.", bool)
     coils: int | None = option(
         None,
-        "Independent channels in a sum-of-squares image, whose noise floor the spatial step takes off; 1 is Rician. "
+        "Independent channels in a sum-of-squares image, which set its noise floor; 1 is Rician. "
         "Estimated if not given.",
         int,
         within=(1, 128),
     )
 
     myelin_cutoff_ms: float | None = option(
-        None, "Longest T2 of myelin water: 40, or the model's own. Required above 4 T.", within=(0.1, 1e4)
+        None,
+        "Longest T2 of myelin water: 40, less where the tissue's T2 is short, or the model's own.",
+        within=(0.1, 1e4),
     )
     free_water_cutoff_ms: float | None = option(
-        None, "Longest T2 of intra/extracellular water: 200, or the model's own.", within=(0.1, 1e5)
+        None, "Longest T2 of intra/extracellular water: 200, or in step with the first cutoff.", within=(0.1, 1e5)
     )
 
     echoes: str | None = option(None, "Echoes to keep, counted from 1, such as 1-20 or 2-8,10.", _listed)
@@ -71,40 +89,69 @@ class Settings:
     flip_angle_deg: float | None = option(None, "A fixed refocusing angle, instead of estimating it.", within=(30, 330))
     b1_unit: str | None = option(None, "The unit of the B1 map.", choices=("ratio", "percent", "degrees"))
     b1_nominal_deg: float | None = option(
-        None, "The value of a B1 map in degrees where B1 is as intended.", within=(1, 360)
+        None,
+        "The value of a B1 map in degrees where B1 is as intended.",
+        within=(1, 360),
+        needs=("a B1 map in degrees", lambda settings: settings.b1_unit == "degrees"),
     )
-    nominal_angle_deg: float = option(180.0, "The intended refocusing angle, which a B1 map scales.", within=(30, 180))
+    nominal_angle_deg: float = option(
+        180.0, "The intended refocusing angle, which a B1 map scales.", within=(30, 180), needs=_B1_MAP
+    )
     slice_profile: str = option(
         "auto",
         "Hard pulses, or slice-selective ones. With auto the header decides; if it is silent, the network "
-        "works it out, for the whole image where its voxels agree, and NNLS takes hard pulses.",
+        "works it out, once for a whole image, and NNLS takes hard pulses.",
         choices=("auto", "hard", "2d"),
     )
     refocusing_width: float | None = option(
         None,
-        "Width of the refocused slice over the excited one. If not given, the network estimates it and NNLS takes 1.2.",
+        "Width of the refocused slice over the excited one. Estimated if not given; uncalibrated NNLS takes 1.2.",
         within=(0.8, 10),
     )
 
     regularization: str = option("chi2", "The rule that picks the penalty's weight.", choices=RULES, only="nnls")
     penalty: str = option(
-        "identity", "What the weight penalises.", choices=("identity", "difference", "laplacian"), only="nnls"
+        "identity",
+        "What the weight penalises.",
+        choices=("identity", "difference", "laplacian"),
+        only="nnls",
+        needs=("a regularization", lambda settings: settings.regularization != "none"),
     )
-    chi2_factor: float = option(1.02, "How much the chi2 rule lets the misfit grow.", within=(1, 100), only="nnls")
+    chi2_factor: float = option(
+        1.02,
+        "How much the chi2 rule lets the misfit grow.",
+        within=(1, 100),
+        only="nnls",
+        needs=("the regularization 'chi2'", lambda settings: settings.regularization == "chi2"),
+    )
     weight: float | None = option(None, "The weight, for the fixed rule.", within=(0, 1e6), only="nnls")
     noise_level: float | None = option(
         None,
         "Noise standard deviation in signal units, for the discrepancy rule. Estimated if not given.",
         within=(0, math.inf),
         only="nnls",
+        needs=(
+            "a fit without the spatial step, which measures the noise itself",
+            lambda settings: not settings.spatial,
+        ),
     )
     t2_min_ms: float = option(10.0, "Shortest T2 of the grid.", within=(0.01, 1e5), only="nnls")
     t2_max_ms: float = option(2000.0, "Longest T2 of the grid.", within=(0.01, 1e5), only="nnls")
     t2_bins: int = option(60, "Number of log-spaced T2 bins.", int, within=(2, 1000), only="nnls")
-    t1_ms: float = option(1000.0, "T1 of all water.", within=(10, 1e5), only="nnls")
-    min_angle_deg: float = option(90.0, "Lowest refocusing angle searched.", within=(10, 179), only="nnls")
+    t1_ms: float = option(1000.0, "T1 of all water.", within=(10, 1e5), only="nnls", needs=_NO_CALIBRATION)
+    min_angle_deg: float = option(
+        90.0,
+        "Lowest refocusing angle searched.",
+        within=(10, 179),
+        only="nnls",
+        needs=("an angle that is not fixed", lambda settings: settings.flip_angle_deg is None),
+    )
     later_angle_deg: float = option(
-        180.0, "Intended angle of the pulses after the first, where that is 180.", within=(10, 180), only="nnls"
+        180.0,
+        "Intended angle of the pulses after the first, where that is 180.",
+        within=(10, 180),
+        only="nnls",
+        needs=_NO_CALIBRATION,
     )
 
     fitted_decays: bool = option(False, "Also give the decay that each distribution predicts.", bool)
@@ -138,9 +185,24 @@ class Settings:
         if self.slice_profile == "hard" and self.refocusing_width is not None:
             raise InputError("Hard pulses have no refocusing width. Drop it, or set the slice profile to '2d'.")
 
+    @property
+    def given(self) -> list[str]:
+        """The names of those that differ from their defaults."""
+        return [setting.name for setting in fields(self) if getattr(self, setting.name) != setting.default]
+
+    def check_use(self) -> None:
+        """Refuse a setting that would do nothing. Stored fits may hold such settings, so a fit asks for this."""
+        for setting in fields(self):
+            if (need := setting.metadata["needs"]) and setting.name in self.given and not need[1](self):
+                raise InputError(
+                    f"{setting.name}={getattr(self, setting.name)!r} would do nothing: it needs {need[0]}. "
+                    "Drop it, or change the other options."
+                )
+
     def recorded(self) -> dict[str, Any]:
-        """As outputs give them: the folders of a model's path can tell of a patient or a site."""
-        return asdict(self) | {"model": Path(self.model).name}
+        """As outputs give them: a file's path can tell of a patient or a site."""
+        calibration = self.calibration if self.calibration in (None, "scan", "none") else "file"
+        return asdict(self) | {"model": Path(self.model).name, "calibration": calibration}
 
 
 _NETWORK_IS_FIXED = (

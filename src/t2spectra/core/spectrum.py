@@ -1,11 +1,11 @@
-"""From a T2 distribution to the maps that summarise it."""
+"""A T2 grid with its named windows, and the maps that summarise a distribution on it."""
 
 import numpy as np
 
 from t2spectra.core.errors import InputError
 
 
-class Windows:
+class Spectrum:
     """The myelin, intra/extracellular and free water parts of a T2 grid. A bin at a cutoff is in the lower part."""
 
     def __init__(self, t2_ms: np.ndarray, myelin_cutoff_ms: float, free_water_cutoff_ms: float) -> None:
@@ -19,6 +19,7 @@ class Windows:
                 f"The free water cutoff, {free_water_cutoff_ms:g} ms, must be above the myelin cutoff, "
                 f"{myelin_cutoff_ms:g} ms. Raise it with --free-water-cutoff."
             )
+        self.t2_ms = t2_ms
         self.myelin_bins = bins_up_to(t2_ms, myelin_cutoff_ms)
         window = np.searchsorted(
             [self.myelin_bins, bins_up_to(t2_ms, free_water_cutoff_ms)], range(len(t2_ms)), "right"

@@ -5,7 +5,16 @@ from typing import Any
 
 from t2spectra.core.errors import InputError
 
-FORMAT_VERSIONS = {"model": 1, "checkpoint": 1, "set": 1, "fit": 1, "reproduction": 1, "group": 1, "demo": 1}
+FORMAT_VERSIONS = {
+    "model": 2,
+    "checkpoint": 2,
+    "set": 2,
+    "fit": 2,
+    "calibration": 1,
+    "reproduction": 1,
+    "group": 1,
+    "demo": 1,
+}
 
 
 def stored_version(record: Any, kind: str, path: Path) -> int:

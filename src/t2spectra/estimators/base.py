@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from t2spectra.core.plan import Plan
+
 
 @dataclass(frozen=True)
 class Decays:
@@ -20,11 +22,13 @@ class Decays:
 
 
 class Estimator(typing.Protocol):
-    """Built once for a protocol and settings, then called on chunks from several threads at once."""
+    """Built once for a plan, then called on chunks from several threads at once."""
 
     t2_ms: np.ndarray
     identity: dict[str, Any]  # see `Result.estimator`
     chunk_size: int
+    angle_range_deg: tuple[float, float]  # of the angles that it can be given
+    has_rough_pulses: bool  # whether its angles and selectivities are worth refining where they explain no decay
 
     def __call__(self, decays: Decays) -> dict[str, np.ndarray]:
         """Rows of outputs, by their names in `outputs.OUTPUTS`, with signal units being those of `decays.signal`.
@@ -32,3 +36,21 @@ class Estimator(typing.Protocol):
         Always "distribution", "flip_angle_deg", "slice_selectivity" and "noise"; others, and "flags", as it can.
         """
         ...
+
+
+class Method(typing.Protocol):
+    """A way to estimate, before it has seen a scan."""
+
+    cutoffs_ms: tuple[float, float]  # of myelin and of free water
+    takes_calibration: bool
+    takes_time_scale: bool
+
+    def settle(self, plan: Plan) -> Plan:
+        """The plan with this method's own choices in it."""
+        ...
+
+    def objection(self, plan: Plan) -> str | None:
+        """Why it cannot follow the plan, and the way out."""
+        ...
+
+    def estimator(self, plan: Plan) -> Estimator: ...

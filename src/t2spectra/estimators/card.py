@@ -11,7 +11,6 @@ from t2spectra.simulation.protocols import ProtocolRange
 from t2spectra.simulation.schema import Count, Positive, Range, Share, Table, checked, read_toml
 from t2spectra.simulation.tissues import Prior, prior_from
 
-FORMAT_VERSION = 1
 CARD_KEY = "t2spectra_card"
 RECIPES = Path(__file__).parent.parent / "recipes"
 Architecture = Literal["projected", "p2t2-fc", "p2t2-convfc", "miml"]
@@ -31,11 +30,24 @@ class Cutoffs(Table, frozen=True, kw_only=True):
     free_water_cutoff_ms: Positive = FREE_WATER_CUTOFF_MS
 
 
-class Network(Table, frozen=True, kw_only=True):
+class Layers(Table, frozen=True, kw_only=True):
     architecture: Architecture = "projected"
     width: Annotated[int, msgspec.Meta(ge=8, le=2048)] = 112  # of "projected"; the paper's have their own sizes
     layers: Annotated[int, msgspec.Meta(ge=1, le=32)] = 4
     standardise: bool = True  # shift and scale the inputs by constants taken from the validation set
+
+
+class Inputs(Table, frozen=True, kw_only=True):
+    """How `features.Projection` describes a decay. Files of format 1 lack this table and mean these defaults."""
+
+    group_angles_deg: list[float] = msgspec.field(default_factory=lambda: [60.0, 105.0, 145.0, 180.0])
+    group_t2s: Count = 10
+    highest_rank: Count = 28
+    ridge_per_noise: Positive = 1.5
+    least_ridge: Positive = 2e-4
+    variance: Range = (1e-8, 0.25)  # cleaner or noisier input than training saw is treated as its extreme
+    unreached_signal: Positive = 3e-3  # of the largest echo: what real tissue may leave outside the atoms' reach
+    residual_ridges: Range = (2e-4, 4e-3)
 
 
 class Data(Table, frozen=True, kw_only=True):
@@ -43,6 +55,7 @@ class Data(Table, frozen=True, kw_only=True):
     validation_signals: Count = 100_000
     log_snr: bool = True
     denoised_share: Share = 0.0  # of decays that are treated as the spatial step leaves them
+    calibrated_share: Share = 0.0  # of decays from imperfect scanners, which come with a calibration
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
@@ -54,16 +67,19 @@ class Schedule(Table, frozen=True, kw_only=True):
     decay: bool = True  # warm up, then lower the learning rate to zero
     loss: Literal["likelihood", "paper"] = "likelihood"
     round_steps: Count = 100  # between two validations and checkpoints
+    passes: Count = 1  # over each round's decays; simulating one costs as much as learning from it
 
 
 class Recipe(Table, frozen=True, kw_only=True):
     name: str
     description: str = ""
     tissue: Prior
+    calibrated_tissue: Prior | None = None  # where those differ from the rest
     protocol: ProtocolRange
     grid: Grid = Grid()
     windows: Cutoffs = Cutoffs()
-    network: Network = Network()
+    inputs: Inputs = Inputs()
+    network: Layers = Layers()
     data: Data = Data()
     schedule: Schedule = Schedule()
 
@@ -76,8 +92,11 @@ class Recipe(Table, frozen=True, kw_only=True):
         if self.network.architecture != "projected":
             if self.protocol.echoes[0] != self.protocol.echoes[1]:
                 raise ValueError("`protocol.echoes` must be one count, such as [20, 20], for the paper's networks")
-            if self.data.denoised_share or self.protocol.slice_share:
-                raise ValueError("`data.denoised_share` and `protocol.slice_share` need the 'projected' architecture")
+            if self.data.denoised_share or self.data.calibrated_share or self.protocol.slice_share:
+                raise ValueError(
+                    "`data.denoised_share`, `data.calibrated_share` and `protocol.slice_share` need the 'projected' "
+                    "architecture"
+                )
 
 
 class Card(Table, frozen=True, kw_only=True):
@@ -98,9 +117,10 @@ def load_recipe(name_or_path: str | Path, **changes: dict[str, Any]) -> Recipe:
     for table, fields in changes.items():
         if isinstance(own := values.setdefault(table, {}), dict):
             own |= {field: value for field, value in fields.items() if value is not None}
-    tissue = values.get("tissue")
-    if isinstance(tissue, str):
-        tissue = {"include": {tissue: 1}}
-    if isinstance(tissue, dict):
-        values["tissue"] = prior_from(tissue, f"{name_or_path}, tissue")
+    for name in ("tissue", "calibrated_tissue"):
+        tissue = values.get(name)
+        if isinstance(tissue, str):
+            tissue = {"include": {tissue: 1}}
+        if isinstance(tissue, dict):
+            values[name] = prior_from(tissue, f"{name_or_path}, {name}")
     return checked(values, Recipe, name_or_path)

@@ -9,7 +9,8 @@ from pathlib import Path
 import onnxruntime
 
 from t2spectra.core.errors import InputError
-from t2spectra.estimators.card import CARD_KEY, FORMAT_VERSION, Card
+from t2spectra.core.versions import stored_version
+from t2spectra.estimators.card import CARD_KEY, Card
 from t2spectra.simulation.schema import checked
 
 SHIPPED = Path(__file__).parent.parent / "models"
@@ -55,8 +56,7 @@ def _open(path: Path, _modified: int, device: str) -> Model:
         raise InputError(f"{path} is not a t2spectra model. Give a file that `t2spectra train` wrote.") from error
     if session.get_providers()[0] != provider:  # it falls back to the CPU by itself
         raise InputError(_NO_GPU.format("ONNX Runtime found no usable GPU"))
-    if card["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{path} has model format {card['format_version']}, which is newer. Upgrade t2spectra.")
+    stored_version(card, "model", path)
     return Model(checked(card, Card, path), hashlib.sha256(content).hexdigest(), session)
 
 

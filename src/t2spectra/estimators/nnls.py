@@ -1,55 +1,75 @@
 """Classical regularised NNLS, with a flip angle for each voxel."""
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from t2spectra.core.outputs import Flag
+from t2spectra.core.plan import Plan
 from t2spectra.core.protocol import Protocol
-from t2spectra.core.settings import Settings
+from t2spectra.core.pulses import HIGHEST_ANGLE_DEG, Physics
+from t2spectra.core.settings import FREE_WATER_CUTOFF_MS, MYELIN_CUTOFF_MS
 from t2spectra.estimators.base import Decays
 from t2spectra.physics.dictionary import cubic_weights, dictionary
-from t2spectra.physics.magnitude import magnitude_variance
-from t2spectra.physics.slice_profile import TYPICAL_WIDTH, SliceProfile
+from t2spectra.physics.forward import highest_angle_deg
+from t2spectra.physics.magnitude import magnitude_variance, without_floor
 from t2spectra.solvers.regularised import RegularisedSolver, Solutions
 from t2spectra.solvers.rules import Rule
 from t2spectra.solvers.search import MatrixSearch
 
-NODES_DEG = np.arange(-1.0, 182.0)  # 0 to 180, with the margin that a cubic needs
 SEARCH_STEP_DEG = 2
 SEARCH_BINS = 128  # more tell nothing new about the angle
 ANGLE_DECIMALS = 1  # far finer than a voxel can tell, while many voxels share each matrix
 FLOOR_ECHOES = 8  # about how many are sampled to see how much of a decay lies near the noise floor
 
 
+class Nnls:
+    cutoffs_ms = MYELIN_CUTOFF_MS, FREE_WATER_CUTOFF_MS
+    takes_calibration = takes_time_scale = True
+
+    def settle(self, plan: Plan) -> Plan:
+        """Unless it is asked to calibrate, or the scan is 2-D and its physics left open, this is DECAES's fit."""
+        plan = replace(plan, t1_ms=plan.settings.t1_ms).settle("default", spatial=False)
+        is_stated = not (plan.is_open("t1_ms") and plan.is_open("later_angle_deg"))
+        if plan.settings.slice_profile != "2d" or is_stated:
+            plan = plan.settle("default", calibration="none")
+        return plan
+
+    def objection(self, plan: Plan) -> None:
+        return None
+
+    def estimator(self, plan: Plan) -> "NnlsEstimator":
+        return NnlsEstimator(plan)
+
+
 class NnlsEstimator:
     chunk_size = 2048
+    has_rough_pulses = False
 
-    def __init__(self, protocol: Protocol, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, plan: Plan) -> None:
+        self._settings, self._noise, physics = plan.settings, plan.noise, plan.physics
+        settings = plan.settings
         self.t2_ms = np.geomspace(settings.t2_min_ms, settings.t2_max_ms, settings.t2_bins)
-        self.identity = {"name": "nnls", "t1_ms": settings.t1_ms}
-        profile = SliceProfile(settings.refocusing_width or TYPICAL_WIDTH) if settings.slice_profile == "2d" else None
-        self._selectivity = 1 / profile.refocusing_width if profile else 0.0
+        self.identity = {"name": "nnls", "t1_ms": plan.t1_ms}
+        self.angle_range_deg = 0.0, highest_angle_deg(physics.pulses)
+        self._selectivity = physics.pulses.selectivity
+        self._removes_floor = bool(plan.applied) or plan.origins.get("coils") == "given"
+        highest = int(HIGHEST_ANGLE_DEG) if plan.applied and not physics.pulses.is_symmetric else 180
         below_lowest = math.ceil((180 - settings.min_angle_deg) / SEARCH_STEP_DEG) + 1
-        self._searched_deg = range(180 - SEARCH_STEP_DEG * below_lowest, 181, SEARCH_STEP_DEG)
+        self._searched_deg = range(180 - SEARCH_STEP_DEG * below_lowest, highest + 1, SEARCH_STEP_DEG)
         self._searched_bins = slice(None, None, math.ceil(settings.t2_bins / SEARCH_BINS))
         self._solver, self._search = _solvers(
-            protocol,
-            tuple(self.t2_ms),
-            profile,
-            settings.t1_ms,
-            settings.later_angle_deg,
-            settings.penalty,
-            self._searched_deg,
-            self._searched_bins.step,
+            plan.protocol, tuple(self.t2_ms), physics, settings.penalty, self._searched_deg, self._searched_bins.step
         )
 
     def __call__(self, decays: Decays) -> dict[str, np.ndarray]:
         signals = decays.signal.astype(float)
+        if self._removes_floor and self._noise.coils > 1 and np.isnan(decays.noise_kept).all():
+            signals = without_floor(signals, np.nan_to_num(decays.noise) * self._noise.thermal_share, self._noise.coils)
         angles_deg, start = self._angles(signals, decays.flip_angle_deg)
-        first, blend = cubic_weights(np.minimum(angles_deg, 180 - 1e-9) - NODES_DEG[0])
+        first, blend = cubic_weights(np.minimum(angles_deg, self.angle_range_deg[1] - 1e-9) + 1)
         echoes, noise_known = signals.shape[1], ~np.isnan(decays.noise)
         dimensions = echoes - np.isnan(decays.flip_angle_deg)  # a fitted angle uses one up
 
@@ -97,7 +117,7 @@ class NnlsEstimator:
         stride = max(signals.shape[1] // FLOOR_ECHOES, 1)
         means, noise = fitted[:, stride // 2 :: stride], scatter
         for _ in range(3):
-            noise = scatter / np.sqrt(magnitude_variance(means / noise[:, None], self._settings.coils or 1).mean(1))
+            noise = scatter / np.sqrt(magnitude_variance(means / noise[:, None], self._noise.coils).mean(1))
         return np.where(signals.min(1) < 0, scatter, noise)
 
 
@@ -105,15 +125,14 @@ class NnlsEstimator:
 def _solvers(
     protocol: Protocol,
     t2_ms: tuple[float, ...],
-    profile: SliceProfile | None,
-    t1_ms: float,
-    later_angle_deg: float,
+    physics: Physics,
     penalty: str,
     searched_deg: range,
     bin_step: int,
 ) -> tuple[RegularisedSolver, MatrixSearch]:
-    matrices = dictionary(protocol, t2_ms, np.abs(NODES_DEG), profile, t1_ms, later_angle_deg).swapaxes(1, 2)
-    searched = matrices[np.isin(NODES_DEG, searched_deg), :, ::bin_step]
+    nodes_deg = np.arange(-1.0, highest_angle_deg(physics.pulses) + 2)  # with the margin that a cubic needs
+    matrices = dictionary(protocol, t2_ms, np.abs(nodes_deg), physics).swapaxes(1, 2)
+    searched = matrices[np.isin(nodes_deg, searched_deg), :, ::bin_step]
     return RegularisedSolver(matrices, penalty_matrix(penalty, len(t2_ms))), MatrixSearch(searched)
 
 

@@ -11,19 +11,15 @@ LOWEST_SNR = 10.0  # after denoising; below it, the prior says more than the dat
 MODEL_ERROR = 0.004  # of the largest echo: what the T2 grid and an assumed T1 leave, however low the noise
 MISFIT_LIMIT = 2.0
 ECHO_LIMIT = 5.0  # for one echo, in units of the noise or of the other echoes' misfit
-LEAST_DROP = 0.015  # of the largest echo; rounding to whole numbers ends a decay with a smaller one
 PEAK_FOOT = 0.3  # a peak reaches as far as it keeps this share of its height
 FITTED = ("distribution", "flip_angle_deg", "slice_selectivity")  # the outputs that predict a decay
-FULL_SCALES = (4095, 32767, 65535)
 
 
 def predicted_decays(result: Result, rows: np.ndarray | slice) -> np.ndarray:
     """The echoes, in signal units, that the fit predicts for these rows of `result.voxels`."""
-    model = forward_model(
-        result.protocol, tuple(result.t2_ms), result.estimator["t1_ms"], result.settings.later_angle_deg
-    )
+    model = forward_model(result.protocol, tuple(result.t2_ms), result.plan.physics)
     fitted = (result.voxels[name][rows] for name in FITTED)
-    return np.abs(model.decays(*fitted)) * result.voxels["proton_density"][rows, None]
+    return np.abs(model.decays(*fitted)) * result.voxels["proton_density"][rows, None] * result.plan.gains
 
 
 @kernel
@@ -74,32 +70,6 @@ def peak_across(distribution: np.ndarray, bins_below: int, across: np.ndarray) -
         for k in range(min(peak, bins_below), max(peak, bins_below)):
             height = min(height, bins[k])
         across[voxel] = height >= PEAK_FOOT * bins[peak]
-
-
-def cut_off(measured: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The rows that drop to zero for good, as where a scanner blanks weak echoes.
-
-    The drop passes for noise, and so hides from the misfit. `measured` has a largest echo of 1.
-    """
-    rows = np.flatnonzero((measured[:, -1] == 0) & (measured[:, -2] == 0))
-    backwards = measured[rows, ::-1]
-    zeros = (backwards != 0).argmax(1)
-    last = backwards[np.arange(len(rows)), zeros]
-    # The more zeros, the less chance explains them, and the more they have inflated the noise.
-    return rows[last > np.maximum(4 * noise[rows] / zeros, LEAST_DROP)]
-
-
-def clipped(decays: np.ndarray, peaks: np.ndarray) -> np.ndarray:
-    """The rows that reach the scan's highest value, if chance cannot explain how often it occurs."""
-    top = np.max(peaks, initial=0, where=np.isfinite(peaks))
-    rows = np.flatnonzero(peaks == top)
-    reaching = decays[rows]
-    copies = (reaching == reaching[:1]).all()
-    whole_numbers = top == np.round(top) and top < 2**16
-    just_below = np.count_nonzero(peaks == top - 1) if whole_numbers else 0
-    piled_up = len(rows) >= 8 + 2 * just_below and not copies
-    flat_topped = ((reaching == top).sum(1) >= 3).any()
-    return rows if top > 0 and (top in FULL_SCALES or piled_up or flat_topped) else rows[:0]
 
 
 def as_flags(reasons: dict[Flag, np.ndarray]) -> np.ndarray:

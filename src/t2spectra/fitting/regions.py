@@ -1,13 +1,23 @@
 """Statistics of a result over labelled regions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from t2spectra.core.outputs import OUTPUTS
+from t2spectra.core.calibration import Z_90
+from t2spectra.core.noise import NoiseModel
+from t2spectra.core.outputs import OUTPUTS, Flag
 from t2spectra.core.result import Result
+from t2spectra.fitting.estimate import VoxelFit
+from t2spectra.fitting.plan import method_of
+from t2spectra.physics.magnitude import without_floor
+
+# Of a voxel's margin, the part that a whole region shares; and what NNLS is off by in any number of voxels.
+# `benchmarks/scanners.py` prints the values that hold 90% of the truths.
+SHARED_ERROR, NNLS_BIAS = 0.6, 0.03
+VOXELS_A_SAMPLE = 25  # about a patch of the spatial step, whose voxels share their noise
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,7 +74,13 @@ def measure_regions(result: Result, labels: np.ndarray, names: Mapping[int, str]
     for name in scalar_maps(result):
         figures = np.array([_mean_sd_median(result.voxels[name][rows]) for rows in members])
         statistics |= {f"{name}_{kind}": figures[:, i] for i, kind in enumerate(("mean", "sd", "median"))}
-    spectra = result.voxels.get("distribution")
+    margin = np.array([_margin(result, rows) for rows in members])
+    for end, sign in (("low", -1), ("high", 1)):
+        statistics[f"mwf_region_{end}"] = (statistics["mwf_mean"] + sign * margin).clip(0, 1)
+    spectra, mean_decays = result.voxels.get("distribution"), None
+    if result.decays is not None:
+        lacking = result.voxels["flags"] & (Flag.CLIPPED | Flag.BLANKED).value
+        mean_decays = means(result.decays, tuple(rows[lacking[rows] == 0] for rows in members))
     return Regions(
         labels=present,
         names=tuple(names.get(int(label)) for label in present),
@@ -73,8 +89,37 @@ def measure_regions(result: Result, labels: np.ndarray, names: Mapping[int, str]
         t2_ms=result.t2_ms,
         mean_spectra=np.full((len(present), len(result.t2_ms)), np.nan) if spectra is None else means(spectra, members),
         echo_times_ms=result.echo_times_ms,
-        mean_decays=None if result.decays is None else means(result.decays, members),
+        mean_decays=mean_decays,
+        fit=None if mean_decays is None else _fit_means(result, mean_decays, statistics),
     )
+
+
+def _margin(result: Result, rows: np.ndarray) -> float:
+    """Half the 90% interval of a region's mean MWF. Only the noise in it averages out."""
+    if not len(rows):
+        return np.nan
+    voxels, found = result.voxels, result.calibration
+    independent = max(len(rows) / (VOXELS_A_SAMPLE if result.settings.spatial else 1), 1)
+    if "mwf_low" in voxels:
+        own = float(np.mean(voxels["mwf_high"][rows] - voxels["mwf_low"][rows])) / 2
+        # A voxel's interval already holds the calibration's.
+        shared = max(SHARED_ERROR * own, found.mwf_margin if found else 0)
+    else:
+        own = Z_90 * float(voxels["mwf"][rows].std(ddof=1)) if len(rows) > 1 else np.nan
+        shared = float(np.hypot(NNLS_BIAS, found.mwf_margin if found else 0))
+    ignored = abs(found.textbook_error or 0) if found else 0
+    return float(np.sqrt(shared**2 + max(own**2 - shared**2, 0) / independent)) + ignored
+
+
+def _fit_means(result: Result, decays: np.ndarray, statistics: dict[str, np.ndarray]) -> Result:
+    """Averaging removes the noise of magnitudes but keeps their floor, which a fit would take for a long T2."""
+    plan, settings = result.plan, result.settings
+    noise = np.nan_to_num(statistics["noise_median"]) * plan.noise.thermal_share
+    decays = without_floor(decays, noise, plan.noise.coils).astype(np.float32)
+    is_angle_given = settings.flip_angle_deg or settings.b1_unit
+    angles_deg = np.where(bool(is_angle_given), statistics["flip_angle_deg_mean"], np.nan).astype(np.float32)
+    plan = replace(plan.overruled(spatial=False, degibbs=False, noise_level=None), noise=NoiseModel())
+    return VoxelFit(plan, method_of(settings)).result(np.ones(len(decays), bool), decays, angles_deg)
 
 
 def means(values: np.ndarray, members: tuple[np.ndarray, ...]) -> np.ndarray:

@@ -7,8 +7,8 @@ import nibabel as nib
 import numpy as np
 
 from t2spectra.core.errors import InputError
-from t2spectra.core.grid import on_grid
 from t2spectra.core.scan import Scan
+from t2spectra.core.space import on_grid
 from t2spectra.io.arrays import named as arrays
 from t2spectra.io.files import check_file, extension
 from t2spectra.io.nifti import volumes

@@ -25,7 +25,7 @@ def compare(run: Reproduction) -> Section:
             start = time.process_time()
             alone.distributions(scan, None, design)
             times.append(time.process_time() - start)
-        parameters[name] = candidate.model.card.parameters if candidate.model else 0
+        parameters[name] = candidate.network.model.card.parameters if candidate.network else 0
         seconds = min(times) * math.prod(TIMED_SLICE) / len(simulated.signal)
         count, gpu_seconds = ARCHITECTURES.get(name, (0, 0))
         cells = [f"{value:,}" if value else "" for value in (count, parameters[name], gpu_seconds)]

@@ -80,9 +80,10 @@ def unseen_echo_times(run: Reproduction) -> Section:
                 max(changes) < 0,
             )
         )
-    assert p2t2[0].model
+    assert p2t2[0].network
+    steps = p2t2[0].network.model.card.recipe.schedule.steps
     method = (
-        f"The paper's four models, trained for {p2t2[0].model.card.recipe.schedule.steps:,} steps at spacings of 10 "
+        f"The paper's four models, trained for {steps:,} steps at spacings of 10 "
         f"to 11 ms (fixed MIML at 10), on {run.sizes.decays:,} decays at each SNR with spacings of 12 to 15 ms. "
         "These are not unseen for the default network."
     )

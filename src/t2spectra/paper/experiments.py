@@ -34,7 +34,7 @@ def reproduce(
         last = [images.real_scan(run, scan)] if scan else []
         sections = [experiment(run) for name, experiment in EXPERIMENTS.items() if name in names] + last
         facts = ["Ben-Atya and Freiman, 2023", f"seed {run.seed}"]
-        facts += [f"{name} {each.model.sha256[:8]}" for name, each in run.used.items() if each.model]
+        facts += [f"{name} {each.network.model.sha256[:8]}" for name, each in run.used.items() if each.network]
         warning = None if run.sizes == FULL else "A quick run: small sets and very short training. Do not quote it."
         run.progress("Drawing", 0, 1)
         with destination.writing({}) as staging:

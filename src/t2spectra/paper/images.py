@@ -7,11 +7,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import ndimage, signal
 
+from t2spectra.calibration.scale import CLINICAL_T
 from t2spectra.core.errors import InputError
 from t2spectra.core.scan import Scan
 from t2spectra.core.settings import Settings
-from t2spectra.fitting import inputs
-from t2spectra.fitting.fit import HIGH_FIELD_T
+from t2spectra.fitting.gather import fit_mask, magnitude
+from t2spectra.fitting.plan import scan_protocol
 from t2spectra.io.results.sets import SimulatedSet
 from t2spectra.paper.comparison import MAIN, Comparison
 from t2spectra.paper.figures import errors_by_snr, side_by_side
@@ -43,14 +44,14 @@ class RealScan:
         """Refuses a scan that the paper's models cannot take, before any is trained."""
         if not scan.is_image or scan.echoes < ECHOES:
             raise InputError(f"The scan has shape {scan.signal.shape}. Give an image of at least {ECHOES} echoes.")
-        if (field_t := scan.acquisition.field_strength_t or 0) > HIGH_FIELD_T:
+        if (field_t := scan.acquisition.field_strength_t or 0) > CLINICAL_T:
             raise InputError(f"The paper's 40 ms myelin cutoff is wrong at {field_t:g} T. Give another scan, or none.")
-        acquired, positions = inputs.scan_protocol(scan, Settings(echoes=f"1-{ECHOES}"))
+        acquired, positions = scan_protocol(scan, Settings(echoes=f"1-{ECHOES}"))
         protocol = acquired.keep(positions)
         if objection := design_from(spacing_ms=VARYING_MS).protocol.objection(protocol):
             raise InputError(f"P2T2 {objection}. Give another scan, or none.")
-        mask = inputs.fit_mask(scan, mask)
-        echoes = np.stack([inputs.magnitude(scan.signal[..., position]) for position in positions], axis=-1)
+        mask = fit_mask(scan, mask)
+        echoes = np.stack([magnitude(scan.signal[..., position]) for position in positions], axis=-1)
         mask = mask & np.isfinite(echoes).all(-1) & (echoes[..., 0] > 0)
         scan = replace(scan, signal=np.nan_to_num(echoes, posinf=0), echo_times_ms=protocol.echo_times_ms)
         regions = _squares(scan, mask) if labels is None else _largest(np.where(mask, labels, 0))

@@ -1,45 +1,53 @@
-"""Tables of echo trains over flip angle and T2."""
+"""Tables of echo trains over flip angle and T2.
+
+Any pulses give a mixture of hard-pulse trains, so those are simulated once, at `NODES_DEG`, and weighted.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from t2spectra.core.protocol import Protocol
-from t2spectra.physics.epg import T1_MS, echo_trains
-from t2spectra.physics.slice_profile import SliceProfile
+from t2spectra.core.pulses import TEXTBOOK, Physics, Pulses
+from t2spectra.physics import slices
+from t2spectra.physics.epg import echo_trains
 
 NODE_STEP_DEG = 2.0
 NODES_DEG = NODE_STEP_DEG * np.arange(-1, 180 / NODE_STEP_DEG + 3)  # 0 to 180, with the margin that a cubic needs
+FIRST_PULSES_DEG = (180, 0, 90)  # a train is linear in its first pulse's three pathways, which these span
 
 
-def dictionary(
-    protocol: Protocol,
-    t2_ms: ArrayLike,
-    angles_deg: ArrayLike,
-    profile: SliceProfile | None = None,
-    t1_ms: float = T1_MS,
-    later_angle_deg: float = 180.0,
-) -> np.ndarray:
-    """Echo trains (angles, T2 values, echoes), for angles up to 180 degrees.
-
-    Pulses are hard unless there is a `profile`. Those after the first are scaled by `later_angle_deg / 180`.
-    """
-    angles = np.atleast_1d(np.asarray(angles_deg, float))
-    simulated = angles if profile is None else NODES_DEG
-    trains = echo_trains(protocol, t2_ms, np.outer(simulated, [1, later_angle_deg / 180]), t1_ms)
-    return trains if profile is None else np.tensordot(node_weights(angles, profile), trains, 1)
+def dictionary(protocol: Protocol, t2_ms: ArrayLike, angles_deg: ArrayLike, physics: Physics = TEXTBOOK) -> np.ndarray:
+    """Echo trains (angles, T2 values, echoes)."""
+    angles, pulses = np.atleast_1d(np.asarray(angles_deg, float)), physics.pulses
+    if pulses.profile is None:
+        return echo_trains(protocol, t2_ms, np.outer(angles, [1, pulses.later_ratio]), physics.t1_at(t2_ms))
+    return np.tensordot(node_weights(angles, pulses), node_trains(protocol, t2_ms, physics), 1)
 
 
-def folded(angles_deg: ArrayLike) -> np.ndarray:
-    """The angles up to 180 degrees that give the same echoes."""
-    return np.asarray(180 - np.abs(180 - np.asarray(angles_deg)))
+def node_trains(protocol: Protocol, t2_ms: ArrayLike, physics: Physics = TEXTBOOK, across: bool = False) -> np.ndarray:
+    """The trains (nodes, T2 values, echoes) that `node_weights` mixes. See `echo_trains` for `across`."""
+    pulses_deg = NODES_DEG[:, None]
+    if physics.pulses.later_ratio != 1:
+        pulses_deg = np.array([(first, later) for first in FIRST_PULSES_DEG for later in NODES_DEG])
+    return echo_trains(protocol, t2_ms, pulses_deg, physics.t1_at(t2_ms), across)
 
 
-def node_weights(angles_deg: np.ndarray, profile: SliceProfile | None) -> np.ndarray:
-    """How much of the hard-pulse train at each of `NODES_DEG` is in the train at each angle: (angles, nodes)."""
-    relative, share = (np.ones(1), np.ones(1)) if profile is None else profile.samples()
-    first, weights = cubic_weights((np.outer(angles_deg, relative) - NODES_DEG[0]) / NODE_STEP_DEG)
-    cells = first[..., None] + np.arange(4) + len(NODES_DEG) * np.arange(len(angles_deg))[:, None, None]
-    total = np.bincount(cells.ravel(), (weights * share[:, None]).ravel(), len(angles_deg) * len(NODES_DEG))
+def node_weights(angles_deg: np.ndarray, pulses: Pulses) -> np.ndarray:
+    """How much of each of the `node_trains` is in the train at each angle: (angles, nodes)."""
+    excited = slices.excited(pulses.profile, angles_deg)
+    shares = excited.real[:, None]
+    a, b = slices.refocused(pulses.profile, angles_deg * pulses.later_ratio)
+    if pulses.later_ratio != 1:
+        # A phase that all pulses share is lost among the crushers; only the first pulse's departure from it acts.
+        first_a, first_b = slices.refocused(pulses.profile, angles_deg)
+        relative = first_a * np.exp(-1j * np.angle(a))
+        refocused, untouched = excited.real * first_b**2, (excited * relative**2).real
+        stored = 2 * first_b * np.sign(b) * (excited * relative).real
+        shares = np.stack([refocused - stored / 2, untouched - stored / 2, stored], 1)
+    first, weights = cubic_weights((np.degrees(2 * np.arctan2(np.abs(b), np.abs(a))) - NODES_DEG[0]) / NODE_STEP_DEG)
+    tables = len(NODES_DEG) * np.arange(shares.shape[0] * shares.shape[1]).reshape(*shares.shape[:2], 1, 1)
+    cells = tables + first[:, None, :, None] + np.arange(4)
+    total = np.bincount(cells.ravel(), (shares[..., None] * weights[:, None]).ravel(), tables.size * len(NODES_DEG))
     return total.reshape(len(angles_deg), -1)
 
 

@@ -5,14 +5,17 @@ from numpy.typing import ArrayLike
 
 from t2spectra.core.compiled import kernel
 from t2spectra.core.protocol import Protocol
+from t2spectra.core.pulses import T1_MS
 
-T1_MS = 1000.0
 
-
-def echo_trains(protocol: Protocol, t2_ms: ArrayLike, pulses_deg: ArrayLike, t1_ms: float = T1_MS) -> np.ndarray:
+def echo_trains(
+    protocol: Protocol, t2_ms: ArrayLike, pulses_deg: ArrayLike, t1_ms: ArrayLike = T1_MS, across: bool = False
+) -> np.ndarray:
     """Signed echo amplitudes (trains, T2 values, echoes) for unit excitation.
 
     `pulses_deg` is (trains, pulses): each refocusing angle in turn, the last of which repeats to the train's end.
+    `t1_ms` is one value, or one for each T2. `across` follows spins at right angles to the pulses' axis instead, where
+    an error of phase puts some.
     """
     t2 = np.atleast_1d(np.asarray(t2_ms, float))
     pulses = np.atleast_2d(np.radians(np.asarray(pulses_deg, float)))
@@ -21,9 +24,10 @@ def echo_trains(protocol: Protocol, t2_ms: ArrayLike, pulses_deg: ArrayLike, t1_
     half_intervals = np.full(protocol.echo_numbers[-1], protocol.spacing_ms / 2)
     half_intervals[0] = protocol.first_interval_ms / 2
     to_echo = np.exp(-half_intervals[:, None] / t2)
-    stored = np.exp(-(half_intervals + protocol.spacing_ms / 2) / t1_ms)
+    stored = np.exp(-(half_intervals[:, None] + protocol.spacing_ms / 2) / np.broadcast_to(t1_ms, t2.shape))
     echoes = np.empty((len(pulses), len(half_intervals), len(t2)))
-    _phase_graph(np.cos(pulses), np.sin(pulses), to_echo, stored, np.empty((3, len(stored) // 2 + 2, len(t2))), echoes)
+    states = np.empty((3, len(stored) // 2 + 2, len(t2)))
+    _phase_graph(np.cos(pulses), np.sin(pulses), to_echo, stored, -1.0 if across else 1.0, states, echoes)
     return np.ascontiguousarray(echoes[:, np.array(protocol.echo_numbers) - 1].swapaxes(1, 2))
 
 
@@ -33,6 +37,7 @@ def _phase_graph(
     sines: np.ndarray,
     to_echo: np.ndarray,
     stored: np.ndarray,
+    sign: float,
     states: np.ndarray,
     echoes: np.ndarray,
 ) -> None:
@@ -51,7 +56,7 @@ def _phase_graph(
                 for t in range(width):
                     gap = dephasing[k, t] - rephasing[k, t]
                     moved = (cosine - 1) / 2 * gap + sine * longitudinal[k, t]
-                    longitudinal[k, t] = (cosine * longitudinal[k, t] - sine / 2 * gap) * stored[n]
+                    longitudinal[k, t] = (cosine * longitudinal[k, t] - sine / 2 * gap) * stored[n, t]
                     dephasing[k, t] += moved
                     rephasing[k, t] -= moved
             before, after = to_echo[n], to_echo[min(n + 1, count - 1)]
@@ -60,7 +65,7 @@ def _phase_graph(
                     dephasing[k, t] = dephasing[k - 1, t] * before[t] * after[t]
             for t in range(width):
                 echoes[train, n, t] = rephasing[0, t] * before[t]
-                dephasing[0, t] = echoes[train, n, t] * after[t]
+                dephasing[0, t] = sign * echoes[train, n, t] * after[t]
             for k in range(orders):
                 for t in range(width):
                     rephasing[k, t] = rephasing[k + 1, t] * before[t] * after[t]

@@ -6,26 +6,30 @@ import numpy as np
 
 from t2spectra.core.compiled import kernel
 from t2spectra.core.protocol import Protocol
-from t2spectra.physics.dictionary import NODE_STEP_DEG, NODES_DEG, dictionary, node_weights
-from t2spectra.physics.slice_profile import SliceProfile
+from t2spectra.core.pulses import Physics, Pulses, SliceProfile
+from t2spectra.physics.dictionary import NODE_STEP_DEG, node_trains, node_weights
 
-ANGLES_DEG = np.arange(0, 181, NODE_STEP_DEG)
 SELECTIVITY_STEP = 0.125
 SELECTIVITIES = SELECTIVITY_STEP * np.arange(11)
 TOLERANCE = 1e-4  # echo trains vary so smoothly with T2 that a dozen combinations of the bins are this exact
-_HIGHEST = np.array([ANGLES_DEG[-1], SELECTIVITIES[-1]], np.float32)
 _PROBE = np.array([NODE_STEP_DEG, SELECTIVITY_STEP / 2], np.float32)
 
 
-class ForwardModel:
-    """Echo trains tabulated over slice selectivity (one over the refocusing width), flip angle and T2."""
+def highest_angle_deg(pulses: Pulses) -> float:
+    """As far as tables reach."""
+    return 180.0 if pulses.is_symmetric else 330.0
 
-    def __init__(self, protocol: Protocol, t2_ms: tuple[float, ...], t1_ms: float, later_angle_deg: float) -> None:
-        trains = dictionary(protocol, t2_ms, NODES_DEG, None, t1_ms, later_angle_deg)
+
+class ForwardModel:
+    """Echo trains tabulated over flip angle and T2; for textbook pulses, over slice selectivity too."""
+
+    def __init__(self, protocol: Protocol, t2_ms: tuple[float, ...], physics: Physics) -> None:
+        trains = node_trains(protocol, t2_ms, physics)
         by_t2 = trains[::4].swapaxes(0, 1).reshape(len(t2_ms), -1)
         power, combinations = np.linalg.eigh(by_t2 @ by_t2.T)
         self._combinations = combinations[:, power > TOLERANCE**2 * power[-1]].astype(np.float32)
-        self._table = np.tensordot(_profile_weights(), self._combinations.T @ trains, 1).astype(np.float32)
+        self._angles_deg, weights = _weights(physics.pulses)
+        self._table = np.tensordot(weights, self._combinations.T @ trains, 1).astype(np.float32)
 
     def decays(self, distribution: np.ndarray, flip_angle_deg: np.ndarray, selectivity: np.ndarray) -> np.ndarray:
         """Signed echoes (voxels, echoes) for a proton density of 1."""
@@ -41,6 +45,7 @@ class ForwardModel:
         selectivity: np.ndarray,
         signal: np.ndarray,
         is_angle_free: np.ndarray,
+        is_selectivity_free: bool,
         angle_range_deg: tuple[float, float],
     ) -> np.ndarray:
         """The angles and selectivities after a Gauss-Newton step towards `signal`, if it helps."""
@@ -50,8 +55,9 @@ class ForwardModel:
 
         start, target = np.c_[flip_angle_deg, selectivity], _unit(signal)
         here = unit_decays(start)
-        probes = np.where(start + _PROBE > _HIGHEST, -_PROBE, _PROBE)
+        probes = np.where(start + _PROBE > (self._angles_deg[-1], SELECTIVITIES[-1]), -_PROBE, _PROBE)
         probes[:, 0] *= is_angle_free
+        probes[:, 1] *= is_selectivity_free
         slopes = np.stack([unit_decays(start + probes * axis) - here for axis in np.eye(2, dtype=np.float32)], 1)
         normal = slopes @ slopes.swapaxes(1, 2) + 1e-8 * np.eye(2)
         steps = np.linalg.solve(normal, slopes @ (target - here)[..., None])[..., 0].clip(-5, 5)
@@ -60,12 +66,14 @@ class ForwardModel:
         before, after = (np.square(target - decays).sum(1, keepdims=True) for decays in (here, unit_decays(moved)))
         return np.where(after < before, moved, start).T
 
-    def best_angle_deg(self, distribution: np.ndarray, signal: np.ndarray, lowest_deg: float) -> np.ndarray:
-        """The tabulated hard-pulse angle at which each distribution best explains its signal."""
-        allowed = lowest_deg <= ANGLES_DEG
+    def best_angle_deg(
+        self, distribution: np.ndarray, signal: np.ndarray, range_deg: tuple[float, float]
+    ) -> np.ndarray:
+        """The tabulated angle at which each distribution best explains its signal, with no selectivity of its own."""
+        allowed = (self._angles_deg >= range_deg[0]) & (self._angles_deg <= range_deg[1])
         candidates = np.abs(np.tensordot(distribution @ self._combinations, self._table[0, allowed], (1, 1)))
         match = np.einsum("vae,ve->va", candidates, signal) / np.linalg.norm(candidates, axis=2)
-        return ANGLES_DEG[allowed][match.argmax(1)].astype(np.float32)
+        return self._angles_deg[allowed][match.argmax(1)].astype(np.float32)
 
 
 forward_model = lru_cache(maxsize=8)(ForwardModel)
@@ -80,9 +88,12 @@ def _unit(decays: np.ndarray) -> np.ndarray:
     return np.asarray(decays / np.linalg.norm(decays, axis=1, keepdims=True))
 
 
-@lru_cache(maxsize=1)
-def _profile_weights() -> np.ndarray:
-    return np.stack([node_weights(ANGLES_DEG, SliceProfile(1 / s) if s else None) for s in SELECTIVITIES])
+@lru_cache(maxsize=4)
+def _weights(pulses: Pulses) -> tuple[np.ndarray, np.ndarray]:
+    """The tabulated angles, and their `node_weights` for each selectivity. Known pulses get two rows alike."""
+    angles_deg = np.arange(0, highest_angle_deg(pulses) + 1, NODE_STEP_DEG)
+    kinds = [Pulses(SliceProfile(1 / s) if s else None) for s in SELECTIVITIES] if pulses.is_symmetric else [pulses] * 2
+    return angles_deg, np.stack([node_weights(angles_deg, kind) for kind in kinds])
 
 
 @kernel

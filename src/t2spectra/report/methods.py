@@ -69,6 +69,10 @@ def methods(result: Result, regions: Regions | None = None) -> tuple[str, list[t
         f"T2 distributions were estimated on {len(t2_ms)} logarithmically spaced values from {t2_ms[0]:.4g} to "
         f"{t2_ms[-1]:.4g} ms, by {_estimator(result)}.",
         _physics(result),
+        _calibration(result),
+        _left_out(result),
+        result.plan.time_scale != 1
+        and f"As the tissue's T2 was short, the default grid and cutoffs were scaled by {result.plan.time_scale:g}.",
         f"The myelin water fraction (MacKay et al., 1994) was the share of the distribution with T2 up to "
         f"{settings.myelin_cutoff_ms:g} ms, and the intra/extracellular fraction the share from there to "
         f"{settings.free_water_cutoff_ms:g} ms.",
@@ -92,7 +96,7 @@ def _estimator(result: Result) -> str:
     settings = result.settings
     if settings.method == "network":
         network = f"a neural network (model '{result.estimator['name']}') that was trained on simulated decays"
-        if result.estimator["card"]["recipe"]["network"]["architecture"] == "miml":
+        if result.estimator.get("architecture", result.estimator["name"]).startswith("miml"):
             return f"{network} (Yu et al., 2021)"
         return f"{network} and is given the echo timing, following the P2T2 approach (Ben-Atya and Freiman, 2023)"
     solver = "non-negative least squares (Whittall and MacKay, 1989)"
@@ -116,12 +120,40 @@ def _physics(result: Result) -> str:
         angle = f"fixed at {settings.flip_angle_deg:g} degrees"
     else:
         angle = "taken from a B1 map where that was usable" if settings.b1_unit else "estimated from the data"
+    physics, width = result.plan.physics, settings.refocusing_width
+    ratio = physics.pulses.later_ratio
+    later = "" if ratio == 1 else f" Refocusing pulses after the first were scaled by {ratio:.3g}."
     pulses = {
         "hard": "assuming hard pulses",
-        "2d": "integrated over the slice profile (Lebel and Wilman, 2010)",
+        "2d": "integrated over the slice profile (Lebel and Wilman, 2010)"
+        + (f" with a refocused slice {width:.3g} times as wide as the excited one" if width else ""),
         "auto": "allowing for a slice profile (Lebel and Wilman, 2010) whose selectivity was estimated from the data",
     }[settings.slice_profile]
     return (
         "Stimulated echoes were modelled with the extended phase graph (Prasloski et al., 2012), "
-        f"{pulses}, with a T1 of {result.estimator['t1_ms']:g} ms and the refocusing angle {angle}."
+        f"{pulses}, with a T1 of {physics.t1_ms:.0f} ms and the refocusing angle {angle}.{later}"
     )
+
+
+def _calibration(result: Result) -> str | None:
+    if (found := result.plan.applied) is None:
+        return None
+    source = (
+        "the image itself" if result.settings.calibration == "scan" else f"{found.scans} scan{'s' * (found.scans > 1)}"
+    )
+    faults = "".join(
+        f" Echo {echo} was faulty, and was divided by {gain:.3g}." for echo, gain in found.faulty_echoes.items()
+    )
+    return (
+        f"The scanner's pulses, the apparent T1 and each echo's gain ({found.first_echo_gain:.3f} for the first) "
+        f"were calibrated on the mean decays of clusters of alike voxels, in {source}.{faults}"
+    )
+
+
+def _left_out(result: Result) -> str | None:
+    chosen, unusable = result.settings.echoes, ", ".join(map(str, result.plan.left_out))
+    sentences = [
+        chosen and f"Only echoes {chosen} of the scan were used.",
+        unusable and f"Echoes that were clipped, blanked or erratic ({unusable}) were left out.",
+    ]
+    return " ".join(filter(None, sentences)) or None

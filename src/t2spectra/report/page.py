@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from t2spectra.core.checks import HEADLINES, overall
 from t2spectra.core.outputs import OUTPUTS
 from t2spectra.core.result import Result
+from t2spectra.fitting import verdict
 from t2spectra.fitting.regions import Regions, scalar_maps
 from t2spectra.io.nifti.geometry import is_placeholder
-from t2spectra.report import verdict
 from t2spectra.report.methods import describe_echoes, methods
 from t2spectra.report.packing import pack_curves, packed_size
 from t2spectra.report.rendering import listed, setting_text, write_page
@@ -46,7 +47,6 @@ def write_report(
 
     `study` is the path of the study's page from this page's folder, with forward slashes.
     """
-    checks = verdict.checks(result)
     paragraph, references = methods(result, regions)
     region_data = _region_data(result, regions) if regions else None
     members = regions.members[:MAX_REGIONS] if regions else ()
@@ -66,9 +66,9 @@ def write_report(
         title=_title(result.sources),
         study=study,
         facts=_facts(result),
-        checks=checks,
-        grade=verdict.overall(checks),
-        headline=verdict.HEADLINES[verdict.overall(checks)],
+        checks=result.checks,
+        grade=overall(result.checks),
+        headline=HEADLINES[overall(result.checks)],
         result=result,
         data=data,
         regions=regions,
@@ -129,7 +129,9 @@ def _histograms(result: Result) -> dict[str, Any]:
         high = verdict.percentile(values, 98)
         if high > 0:
             low = min(verdict.percentile(values, 1), 120)
-            counts, edges = np.histogram(values, 30, (low, 180) if name == "flip_angle_deg" else (0, 1.2 * high))
+            counts, edges = np.histogram(
+                values, 30, (low, max(high, 180)) if name == "flip_angle_deg" else (0, 1.2 * high)
+            )
             histograms[name] = {"counts": counts.tolist(), "edges": listed(edges)}
     return histograms
 

@@ -12,9 +12,9 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from numpy.typing import ArrayLike
 
 from t2spectra.core.errors import InputError
-from t2spectra.core.grid import on_grid
 from t2spectra.core.outputs import OUTPUTS
 from t2spectra.core.result import Result
+from t2spectra.core.space import on_grid
 from t2spectra.fitting.quality import predicted_decays
 from t2spectra.fitting.regions import fitted_rows, scalar_maps
 from t2spectra.report.orientation import view_of

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from t2spectra.core.grid import on_grid
 from t2spectra.core.outputs import FLAG_MEANINGS, OUTPUTS
 from t2spectra.core.result import Result
+from t2spectra.core.space import on_grid
 from t2spectra.fitting.quality import predicted_decays
 from t2spectra.fitting.regions import scalar_maps
 from t2spectra.io.nifti.geometry import is_placeholder

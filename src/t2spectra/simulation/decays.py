@@ -1,12 +1,13 @@
 """The echoes of water pools (the paper's equation 10), and their noise."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from t2spectra.core.compiled import kernel
 from t2spectra.core.protocol import Protocol
-from t2spectra.physics.dictionary import NODES_DEG, cubic_weights, dictionary, node_weights
-from t2spectra.physics.epg import T1_MS
-from t2spectra.physics.slice_profile import SliceProfile
+from t2spectra.core.pulses import TEXTBOOK, Physics, SliceProfile
+from t2spectra.physics.dictionary import cubic_weights, node_trains, node_weights
 from t2spectra.simulation.pools import Pools
 
 T2_NODES_MS = np.geomspace(0.7, 12_000, 56)
@@ -18,25 +19,32 @@ _POINTS, _SHARES = np.polynomial.hermite_e.hermegauss(5)
 class Scanner:
     """Simulates one protocol, by interpolating a table of its hard-pulse echo trains."""
 
-    def __init__(self, protocol: Protocol, t1_ms: float = T1_MS) -> None:
-        self.protocol = protocol
-        self._trains = dictionary(protocol, T2_NODES_MS, NODES_DEG, t1_ms=t1_ms).astype(np.float32)
+    def __init__(self, protocol: Protocol, physics: Physics = TEXTBOOK, phase_error_deg: float = 0.0) -> None:
+        self.protocol, self._pulses = protocol, physics.pulses
+        phase = np.radians(phase_error_deg)
+        parts = [(False, np.cos(phase)), (True, np.sin(phase))][: 2 if phase else 1]
+        trains = [share * node_trains(protocol, T2_NODES_MS, physics, across) for across, share in parts]
+        self._trains = np.concatenate(trains, -1, dtype=np.float32)
 
     def decays(
         self, pools: Pools, flip_angle_deg: np.ndarray | float, profile: SliceProfile | None = None
     ) -> np.ndarray:
-        """Noiseless signed echoes (voxels, echoes), at one angle or one for each voxel, up to 180 degrees."""
+        """Noiseless echoes (voxels, echoes) at one angle, or one for each voxel. `profile` replaces the scanner's."""
         angles = np.broadcast_to(flip_angle_deg, len(pools))
         tabulated = np.linspace(angles.min(), angles.max(), int(np.ceil(np.ptp(angles))) + 1)
         rows = (angles - tabulated[0]) * ((len(tabulated) - 1) / (np.ptp(angles) or 1))
-        return self.mix(pools, node_weights(tabulated, profile), rows)
+        pulses = replace(self._pulses, profile=profile) if profile else self._pulses
+        return self.mix(pools, node_weights(tabulated, pulses), rows)
 
     def mix(self, pools: Pools, pulses: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Echoes for each voxel's row of `pulses` (see `node_weights`); a row between two is interpolated."""
+        """Echoes for each voxel's row of `pulses` (see `node_weights`); a row between two is interpolated.
+
+        They keep their sign, unless there is an error of phase.
+        """
         table = np.tensordot(pulses.astype(np.float32), self._trains, 1)
-        echoes = np.zeros((len(pools), self.protocol.echoes), np.float32)
+        echoes = np.zeros((len(pools), table.shape[-1]), np.float32)
         _integrate(pools.fraction, pools.t2_ms, pools.width_ms, rows.astype(float), table, echoes)
-        return echoes
+        return echoes if echoes.shape[1] == self.protocol.echoes else np.hypot(*np.hsplit(echoes, 2))
 
 
 @kernel
@@ -78,3 +86,9 @@ def rician(signal: np.ndarray, noise: np.ndarray | float, rng: np.random.Generat
     channels[0] += signal
     np.square(channels, out=channels)
     return np.sqrt(channels[0] + channels[1])
+
+
+def sum_of_squares(signal: np.ndarray, noise: float, coils: int, rng: np.random.Generator) -> np.ndarray:
+    """The magnitude that this many coils give, each with noise of its own."""
+    others = rng.standard_gamma(coils - 1, signal.shape, np.float32) * np.float32(2 * noise**2)
+    return np.sqrt(rician(signal, noise, rng) ** 2 + others)

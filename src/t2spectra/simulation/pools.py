@@ -27,13 +27,18 @@ class Pools:
     def distribution(self, t2_ms: np.ndarray = T2_MS) -> np.ndarray:
         """The paper's reference (voxels, bins): binned at arithmetic midpoints, then smoothed over three bins."""
         smooth = np.zeros((len(self), len(t2_ms)), np.float32)
-        _spread_over_bins(self.fraction, self.t2_ms, self.width_ms, (t2_ms[1:] + t2_ms[:-1]) / 2, smooth)
+        _spread_over_bins(self.fraction, self.t2_ms, self.width_ms, (t2_ms[1:] + t2_ms[:-1]) / 2, t2_ms[-1], smooth)
         return smooth / smooth.sum(1, keepdims=True)
 
 
 @kernel
 def _spread_over_bins(
-    fraction: np.ndarray, t2_ms: np.ndarray, width_ms: np.ndarray, edges_ms: np.ndarray, smooth: np.ndarray
+    fraction: np.ndarray,
+    t2_ms: np.ndarray,
+    width_ms: np.ndarray,
+    edges_ms: np.ndarray,
+    longest_ms: float,
+    smooth: np.ndarray,
 ) -> None:
     last = len(edges_ms)
     for voxel in range(fraction.shape[0]):
@@ -46,6 +51,7 @@ def _spread_over_bins(
                 ends = k == last or not edges_ms[k] < mean + 4.5 * width
                 up_to = 1.0 if ends else 0.5 * math.erfc((mean - edges_ms[k]) / (width * math.sqrt(2)))
                 # The box is reflected at the short end, or myelin that lies there would lose a third of its share.
-                for near in range(k - 1, min(k + 1, last) + 1):
-                    smooth[voxel, max(near, 0)] += fraction[voxel, pool] * (up_to - below)
+                # The paper cuts it off at the long end, which is kept for all but fluid that lies past the grid.
+                for near in range(k - 1, (k + 1 if mean > longest_ms else min(k + 1, last)) + 1):
+                    smooth[voxel, min(max(near, 0), last)] += fraction[voxel, pool] * (up_to - below)
                 k, below = k + 1, up_to

@@ -7,14 +7,14 @@ import msgspec
 import numpy as np
 
 from t2spectra.core.protocol import Protocol
-from t2spectra.physics.epg import T1_MS
-from t2spectra.physics.slice_profile import SliceProfile
+from t2spectra.core.pulses import T1_MS, SliceProfile
 from t2spectra.simulation.schema import Positive, Range, Share, Table
 
 Echoes = Annotated[int, msgspec.Meta(ge=3, le=1024)]
 Angle = Annotated[float, msgspec.Meta(ge=30, le=180)]
 REFOCUSING_WIDTHS = (0.9, 3.0)
 SHARPNESS = (2.0, 7.0)
+MOST_GAPS = 3
 SLACK = 1.005  # for the rounding of echo times
 
 
@@ -27,8 +27,17 @@ class ProtocolRange(Table, frozen=True):
     snr: Range = (10.0, 1000.0)
     t1_ms: Positive = T1_MS
     log: bool = False  # whether echo counts and spacings are drawn log-uniformly
+    gap_share: Share = 0.0  # of protocols from which up to `MOST_GAPS` echoes are missing
 
     def draw(self, rng: np.random.Generator) -> Protocol:
+        protocol = self._whole_train(rng)
+        if not self.gap_share or rng.random() >= self.gap_share or protocol.echoes < self.echoes[0] + MOST_GAPS:
+            return protocol
+        # Early echoes matter most, and are the ones that get clipped.
+        missing = 1 + (protocol.echoes - 2) * rng.random(rng.integers(MOST_GAPS) + 1) ** 3
+        return protocol.keep(np.setdiff1d(range(protocol.echoes), missing.astype(int)).tolist())
+
+    def _whole_train(self, rng: np.random.Generator) -> Protocol:
         def within(low: float, high: float) -> float:
             # The mean of two draws favours the middle of a wide range, where most scans are.
             along = rng.random(rng.integers(1, 3)).mean() if self.log else rng.random()
@@ -63,10 +72,9 @@ class ProtocolRange(Table, frozen=True):
             if not low / slack <= value <= high * slack:
                 span = f"{low:g}" if low == high else f"{low:g} to {high:g}"
                 return f"is trained for {what.format(span)}, and the scan has {what.format(f'{value:.4g}')}"
-        if missing := sorted(
-            set(range(protocol.echo_numbers[0], protocol.echo_numbers[-1])) - {*protocol.echo_numbers}
-        ):
-            return f"is trained for consecutive echoes, and echo {missing[0]} of the train is missing"
+        if len(gaps := protocol.gaps) > (MOST_GAPS if self.gap_share else 0):
+            allowed = f"trains that lack at most {MOST_GAPS} echoes" if self.gap_share else "consecutive echoes"
+            return f"is trained for {allowed}, and echo {gaps[0]} of the train is missing, with {len(gaps) - 1} more"
         return None
 
 

@@ -12,12 +12,16 @@ PRIORS = Path(__file__).with_name("priors")
 
 
 class Pool(Table, frozen=True):
-    """A Gaussian in T2. Its mean is uniform (or `log`-uniform) in a range; so is its standard deviation."""
+    """A Gaussian in T2. Its mean is uniform (or `log`-uniform) in a range; so is its standard deviation.
+
+    With a `spread`, it is a broad peak: two such Gaussians, each up to that far from the mean in log T2.
+    """
 
     t2_ms: Range
     width_ms: Range | None = None
     relative_width: Range | None = None
     log: bool = False
+    spread: Share = 0.0
 
     def check(self) -> None:
         if (self.width_ms is None) == (self.relative_width is None):
@@ -87,18 +91,22 @@ class Prior(Table, frozen=True):
 
     def at(self, mixes: np.ndarray, uniform: np.ndarray) -> Pools:
         """The pools that uniform numbers (fraction/mean/width, voxels, pools) stand for; smooth in those numbers."""
-        fraction, (t2, width) = np.zeros(uniform.shape[1:]), np.ones((2, *uniform.shape[1:]))
+        (fraction, spread), (t2, width) = np.zeros((2, *uniform.shape[1:])), np.ones((2, *uniform.shape[1:]))
         for index, mix in enumerate(self.mixes.values()):
             if len(rows := np.flatnonzero(mixes == index)):
                 own = uniform[:, rows, : len(mix.pools)]
                 fraction[rows, : len(mix.pools)] = mix.fractions_at(own[0])
                 for k, name in enumerate(mix.pools):
                     t2[rows, k], width[rows, k] = self.pools[name].at(own[1, :, k], own[2, :, k])
-        return Pools(fraction, t2, width)
+                    spread[rows, k] = self.pools[name].spread * own[2, :, k]
+        if not any(pool.spread for pool in self.pools.values()):
+            return Pools(fraction, t2, width)
+        upper, factors = fraction * (spread > 0) / 2, np.exp(np.c_[-spread, spread])
+        return Pools(np.c_[fraction - upper, upper], np.tile(t2, 2) * factors, np.tile(width, 2) * factors)
 
 
 def load_prior(name_or_path: str | Path) -> Prior:
-    """A shipped prior, "paper" or "broad", or a TOML file like those."""
+    """A shipped prior, "paper", "broad" or "scans", or a TOML file like those."""
     return prior_from(read_toml(name_or_path, PRIORS), name_or_path)
 
 

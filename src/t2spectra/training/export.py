@@ -1,12 +1,12 @@
 """From PyTorch to the ONNX file that fitting runs."""
 
 import logging
-import warnings
 from typing import Any
 
 import msgspec
 import torch
 
+from t2spectra.core.parallel import warnings_ignored
 from t2spectra.estimators.card import CARD_KEY, Card
 from t2spectra.training.networks import Network, ProjectedNetwork
 
@@ -16,7 +16,7 @@ def to_onnx(network: Network, card: Card) -> bytes:
     if isinstance(network, ProjectedNetwork):
         examples["cutoffs"] = torch.zeros(1, dtype=torch.int64)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):  # the exporter's own deprecations
+    with warnings_ignored:  # the exporter's own deprecations
         program = torch.onnx.export(
             network.cpu().eval(),
             tuple(examples.values()),

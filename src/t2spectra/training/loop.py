@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from t2spectra.core.errors import InputError
-from t2spectra.core.parallel import Progress, no_progress, thread_count
-from t2spectra.estimators.card import FORMAT_VERSION, Card, Recipe, Schedule
+from t2spectra.core.parallel import Progress, no_progress, one_blas_thread, thread_count
+from t2spectra.core.versions import FORMAT_VERSIONS
+from t2spectra.estimators.card import Card, Recipe, Schedule
 from t2spectra.training.checkpoint import Run, write_whole
 from t2spectra.training.examples import Examples, Simulator
 from t2spectra.training.export import to_onnx
@@ -37,13 +37,13 @@ def train(
     torch.set_num_threads(thread_count(threads))
     torch.set_flush_denormal(True)  # or the CPU slows several times over
     try:
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread:
             network, run = _optimise(recipe, checkpoint, device, progress)
     finally:
         torch.set_flush_denormal(False)
     network.load_state_dict(run.best_weights)
     card = Card(
-        format_version=FORMAT_VERSION,
+        format_version=FORMAT_VERSIONS["model"],
         recipe=recipe,
         parameters=sum(parameter.numel() for parameter in network.parameters()),
         best_step=run.best_step,
@@ -76,7 +76,7 @@ def _optimise(recipe: Recipe, checkpoint: Path, device: str, progress: Progress)
 
     while run.step < schedule.steps:
         index, steps = run.step // schedule.round_steps, min(schedule.round_steps, schedule.steps - run.step)
-        examples = _tensors(fixed or simulator.training(index, steps * schedule.batch), device)
+        examples = _tensors(fixed or simulator.training(index, steps * schedule.batch // schedule.passes), device)
         for batch in _batches(examples, steps, schedule.batch, np.random.default_rng([recipe.data.seed, index])):
             optimiser.param_groups[0]["lr"] = _learning_rate(schedule, run.step)
             optimiser.zero_grad()

@@ -1,7 +1,6 @@
 """Summarise a result by region, fit each region's mean decay, and write the tables."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from t2spectra.core.errors import InputError
-from t2spectra.core.grid import on_grid
 from t2spectra.core.result import Result
-from t2spectra.fitting.fit import fit
+from t2spectra.core.space import on_grid
 from t2spectra.fitting.quality import predicted_decays
 from t2spectra.fitting.regions import Regions, measure_regions
 from t2spectra.io.lookup import read_label_names
 from t2spectra.io.tsv import write_table
-from t2spectra.physics.magnitude import is_signed, without_floor
 
 MAX_REGIONS = 20_000
 
@@ -31,8 +28,7 @@ def summarise_regions(
     """
     names = names or {}
     names = names if isinstance(names, Mapping) else read_label_names(names)
-    regions = measure_regions(result, _checked(labels, result.mask.shape), names)
-    return regions if regions.mean_decays is None else replace(regions, fit=_fit_mean_decays(result, regions))
+    return measure_regions(result, _checked(labels, result.mask.shape), names)
 
 
 def _checked(labels: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
@@ -47,36 +43,6 @@ def _checked(labels: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
             "Check that this is the label image."
         )
     return values if values.dtype.kind in "iu" else np.nan_to_num(values).astype(np.int64)
-
-
-def _without_noise_floor(result: Result, decays: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Averaging removes the noise of magnitudes but keeps their floor, which a fit would take for a long T2."""
-    assert result.decays is not None
-    if is_signed(result.decays):
-        return decays
-    return without_floor(decays, np.nan_to_num(noise), result.settings.coils or 1)
-
-
-def _fit_mean_decays(result: Result, regions: Regions) -> Result:
-    assert regions.mean_decays is not None
-    decays = _without_noise_floor(result, regions.mean_decays, regions.statistics["noise_median"])
-    options = asdict(replace(result.settings, spatial=False, degibbs=False, noise_level=None, echoes=None))
-
-    protocol = result.protocol
-    times_ms = protocol.echo_times_ms
-    if not protocol.irregular_times_ms:
-        # The echoes that were left out are put back as gaps, since their pulses still shape the rest.
-        numbers = np.array(protocol.echo_numbers)
-        times_ms = protocol.first_interval_ms + protocol.spacing_ms * np.arange(numbers[-1])
-        decays, kept = np.zeros((len(regions), len(times_ms))), decays
-        decays[:, numbers - 1] = kept
-        options |= {"first_echo": "interval", "echoes": ",".join(map(str, numbers))}
-
-    b1 = None
-    if result.settings.b1_unit and result.settings.flip_angle_deg is None and any(map(len, regions.members)):
-        b1 = regions.statistics["flip_angle_deg_mean"] / 180
-        options |= {"b1_unit": "ratio", "nominal_angle_deg": 180}
-    return fit(decays, times_ms, b1=b1, **options)
 
 
 def write_regions(regions: Regions, folder: str | PathLike[str], prefix: str = "") -> None:

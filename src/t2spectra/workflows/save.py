@@ -11,6 +11,7 @@ from t2spectra.core.parallel import Progress, no_progress
 from t2spectra.core.paths import expanded
 from t2spectra.core.result import Result
 from t2spectra.io.destination import Destination
+from t2spectra.io.results.calibration import CALIBRATION, write_calibration
 from t2spectra.io.results.folder import RECORD, FitFiles, describe
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def coming_files(
 ) -> list[str]:
     """What `write_fit` may write, so that a clash is refused before the work. It checks what it did write itself."""
     maps = [file for name in _wanted(outputs, distribution) for file in files.holding(name)]
-    return maps + [files.name(file) for file in [REPORT] * report + [*REGION_FILES] * labels]
+    return maps + [files.name(file) for file in [CALIBRATION] + [REPORT] * report + [*REGION_FILES] * labels]
 
 
 def regions_of(result: Result, labels: np.ndarray | None, names: Any, progress: Progress) -> "Regions | None":
@@ -79,6 +80,8 @@ def write_fit(
     names = _wanted(result.voxels, distribution)
     with destination.writing(describe(result, names, files) | dict(more_record or {})) as staging:
         files.write(result, staging, names, progress)
+        if result.calibration:
+            write_calibration(result.calibration, staging / files.name(CALIBRATION))
         if regions is not None:
             from t2spectra.workflows.regions import write_regions
 

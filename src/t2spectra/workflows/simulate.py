@@ -9,6 +9,7 @@ import numpy as np
 
 from t2spectra.core.errors import InputError
 from t2spectra.core.protocol import Protocol
+from t2spectra.core.pulses import Physics
 from t2spectra.estimators.card import load_recipe
 from t2spectra.io.limits import check_size
 from t2spectra.io.nifti.geometry import Geometry
@@ -70,7 +71,9 @@ def simulate_decays(design: Design, count: int) -> SimulatedSet:
     # Evenly spread, since a few random spacings would make the scores depend on the seed.
     for part, spacing in enumerate(np.linspace(*limits.spacing_ms, 2 * parts + 1)[1::2].tolist()):
         protocol, rows = msgspec.structs.replace(limits, spacing_ms=(spacing, spacing)).draw(rng), part_of == part
-        clean[rows] = Scanner(protocol, limits.t1_ms).decays(pools[rows], angles[rows], limits.draw_profile(rng))
+        clean[rows] = Scanner(protocol, Physics(t1_ms=limits.t1_ms)).decays(
+            pools[rows], angles[rows], limits.draw_profile(rng)
+        )
         times.append(protocol.echo_times_ms)
     protocols, protocol_of = np.unique(times, axis=0, return_inverse=True)
     snr = np.repeat(design.snr_levels, count) if design.snr_levels else rng.uniform(*limits.snr, count)
@@ -107,7 +110,7 @@ def simulate_brain(
     protocol, (snr,) = limits.draw(rng), design.snr_levels
     # A single slice is a plane, so that its lesions are discs.
     phantom = brain_phantom(labels.squeeze(), rng, rng.uniform(*limits.flip_angle_deg) if one_angle else None, lesions)
-    signal = phantom.image(Scanner(protocol, limits.t1_ms), snr, rng).reshape(*labels.shape, -1)
+    signal = phantom.image(Scanner(protocol, Physics(t1_ms=limits.t1_ms)), snr, rng).reshape(*labels.shape, -1)
     labels = labels.copy()
     labels[labels > 0] = np.where(phantom.lesion, LESION, labels[labels > 0])
     times, only = protocol.echo_times_ms[None], np.zeros(count, int)

@@ -75,6 +75,6 @@ def test_unfinished_newer_and_damaged_folders_are_refused(tmp_path):
     (tmp_path / "snr.nii.gz").unlink()
     with pytest.raises(InputError, match=r"snr\.nii\.gz does not exist"):
         open_result(tmp_path)
-    (tmp_path / "fit.json").write_text('{"format_version": 2}')
+    (tmp_path / "fit.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="Upgrade"):
         open_result(tmp_path)

@@ -12,8 +12,8 @@ from typing import IO
 import numpy as np
 
 from t2spectra.core.errors import InputError
-from t2spectra.core.grid import long_axes
 from t2spectra.core.scan import Scan
+from t2spectra.core.space import long_axes
 from t2spectra.io.arrays.decay_axis import FEW_DECAYS, STEADY, peaks_early, steadiness_of_fall
 from t2spectra.io.files import reading
 from t2spectra.io.limits import check_size

@@ -30,7 +30,15 @@ _STANDARD_NAMES = {
     "free_water_t2_ms": "desc-freewater_T2map",
     "proton_density": "S0map",
 }
-_IGNORED = ("*_t2spectra.*", "*_fit.json", "*_error.txt", "*_report.html", "*_regions*.tsv", "/group*")
+_IGNORED = (
+    "*_t2spectra.*",
+    "*_fit.json",
+    "*_calibration.json",
+    "*_error.txt",
+    "*_report.html",
+    "*_regions*.tsv",
+    "/group*",
+)
 _UNITS = {"fraction": "%", "ms": "s", "signal units": "arbitrary"}
 _README = """\
 T2 distributions and myelin water maps, fitted by t2spectra to multi-echo spin-echo (MESE) scans.

@@ -13,15 +13,14 @@ from t2spectra.core.errors import InputError
 from t2spectra.core.outputs import FLAG_MEANINGS, OUTPUTS
 from t2spectra.core.parallel import Progress
 from t2spectra.core.paths import expanded
-from t2spectra.core.protocol import Protocol
 from t2spectra.core.result import Result
 from t2spectra.core.scan import Acquisition, Scan
-from t2spectra.core.settings import Settings
 from t2spectra.core.versions import FORMAT_VERSIONS, stored_version
 from t2spectra.io.files import read_json, reading
 from t2spectra.io.nifti.volumes import VolumeFile
 from t2spectra.io.nifti.writer import MapWriter, file_positions
 from t2spectra.io.results import tables as result_tables
+from t2spectra.io.results.plans import describe_plan, read_checks, read_plan
 
 RECORD = "fit.json"
 SCALES = {"%": 100.0, "s": 0.001}  # from fractions and milliseconds to the units that a file may have instead
@@ -99,13 +98,12 @@ def describe(result: Result, names: Iterable[str] | None = None, files: FitFiles
         "warnings": list(result.warnings),
         "estimator": result.estimator,
         "epg": not result.protocol.irregular_times_ms,
-        "settings": result.settings.recorded(),
+        **describe_plan(result),
         "sources": list(result.sources),
         "acquisition": asdict(result.acquisition),
         "shape": list(result.mask.shape),
         "voxels": len(result.voxels["mwf"]),
         "affine": np.asarray(result.affine).tolist(),
-        "protocol": asdict(result.protocol),
         "echo_times_ms": result.echo_times_ms.tolist(),
         "echo_misfit": [float(value) if np.isfinite(value) else None for value in result.echo_misfit],
         "t2_ms": result.t2_ms.tolist(),
@@ -139,11 +137,7 @@ def find_record(path: Path) -> Path:
     return found[0]
 
 
-def open_result(folder: str | Path) -> Result:
-    """Read a saved fit again. It has the outputs that were saved, and not the measured decays.
-
-    For a scan of a BIDS study, give any of its output files, or a folder that holds no other scan's.
-    """
+def read_result(folder: str | Path) -> Result:
     path = find_record(expanded(Path(folder)))
     record = read_json(path)
     stored_version(record, "fit", path)
@@ -154,15 +148,11 @@ def open_result(folder: str | Path) -> Result:
         for name, about in record["outputs"].items():
             if (scale := _scale(name, about["unit"])) != 1:
                 voxels[name] /= scale
-        protocol: dict[str, Any] = {
-            key: tuple(value) if isinstance(value, list) else value for key, value in record["protocol"].items()
-        }
         return Result(
             mask=mask,
             voxels=voxels,
             t2_ms=np.array(record["t2_ms"]),
-            protocol=Protocol(**protocol),
-            settings=Settings(**record["settings"]),
+            plan=read_plan(record, path),
             estimator=record["estimator"],
             echo_misfit=np.array(record["echo_misfit"], float),
             affine=np.array(record["affine"]),
@@ -170,6 +160,7 @@ def open_result(folder: str | Path) -> Result:
             sources=tuple(record["sources"]),
             warnings=tuple(record["warnings"]),
             layout=layout,
+            checks=read_checks(record),
         )
 
 

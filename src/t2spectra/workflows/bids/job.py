@@ -208,7 +208,7 @@ def _fit_and_write(
 
 def _row(result: Result, used: dict[Kind, Path]) -> dict[str, Any]:
     """The scan's line in the study's table."""
-    from t2spectra.report import verdict
+    from t2spectra.fitting import verdict
 
     acquisition, times_ms = result.acquisition, result.echo_times_ms
     return {
@@ -224,6 +224,6 @@ def _row(result: Result, used: dict[Kind, Path]) -> dict[str, Any]:
         "model": result.estimator["name"] if result.settings.method == "network" else None,
         "myelin_cutoff_ms": result.settings.myelin_cutoff_ms,
         **{kind: path.name for kind, path in used.items()},
-        "verdict": verdict.overall(verdict.checks(result)).name.lower(),
+        "verdict": result.verdict,
         **{name: value if np.isfinite(value) else None for name, value in verdict.quality_figures(result).items()},
     }

@@ -1,0 +1,246 @@
+"""The decays of all clusters, as a function of what they share.
+
+Each cluster has its own flip angle and its own non-negative amounts of a few pools, which are solved for and projected
+out. What remains is a small least-squares problem in the shared values: those of `Shared`, then each echo's log gain.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from scipy.optimize import nnls
+
+from t2spectra.calibration.clusters import Clusters
+from t2spectra.core.protocol import Protocol
+from t2spectra.core.pulses import Physics, Pulses, SincPulses
+from t2spectra.physics.dictionary import cubic_weights, node_trains, node_weights
+
+T1_NODES_MS = ((4000, 5000), (450, 2500), (190, 1300), (125, 900))  # of tissue and fluid; rates lie between these
+LONGEST_TISSUE_MS, LONGEST_FLUID_MS = 220.0, 6000.0
+LOWEST_ANGLE_DEG = 70.0
+ANGLES_DEG = np.arange(LOWEST_ANGLE_DEG, 255, 4.0)
+T2_STEP = 0.3  # of the table, in log T2
+# Pools about a cluster's main peak, and about the scan's myelin: their distance in log T2, and their usual amount.
+MAIN_POOLS = {-0.6: 0.01, -0.4: 0.15, -0.22: 1, -0.08: 1, 0: 1, 0.08: 1, 0.22: 1, 0.4: 1, 0.65: 1}
+LONG_POOLS = 7
+MYELIN_SCATTER = 0.1  # of log T2, between clusters
+LACK = 0.01  # how far below zero noise and ringing take a cluster's myelin
+FIRST_STRAY = 2.0
+ANGLE_STEP_DEG = 4.0
+STRAYS = np.r_[0, np.geomspace(2e-4, 0.2, 40)]
+
+
+class Shared(IntEnum):
+    """All are logarithms, but for the ratio and the floor."""
+
+    T1 = 0
+    FLUID_T1 = 1
+    LATER_RATIO = 2
+    WIDTH = 3
+    EXCITATION = 4
+    REFOCUSING = 5
+    MYELIN_T2 = 6
+    FLOOR = 7  # the share by which the noise floor was misjudged
+
+
+GAINS = len(Shared)
+
+
+def physics_of(values: np.ndarray, two_d: bool) -> Physics:
+    t1_ms, fluid_t1_ms, _, *shapes = np.exp(values[: Shared.MYELIN_T2]).tolist()
+    return Physics(
+        Pulses(SincPulses(*shapes) if two_d else None, float(values[Shared.LATER_RATIO])), t1_ms, fluid_t1_ms
+    )
+
+
+class Trains:
+    """Echo trains for any pulses, T1 and T2, from tables that are simulated once."""
+
+    def __init__(self, protocol: Protocol) -> None:
+        self.log_t2 = np.arange(np.log(protocol.spacing_ms / 5), np.log(LONGEST_FLUID_MS) + 2 * T2_STEP, T2_STEP)
+        nodes = [Physics(Pulses(None, 0.5), *t1s) for t1s in T1_NODES_MS]
+        self._tables = np.array([node_trains(protocol, np.exp(self.log_t2), node) for node in nodes], np.float32)
+        self._rates = 1000 / np.array([node.t1_at(np.exp(self.log_t2)) for node in nodes])
+
+    def table(self, physics: Physics) -> np.ndarray:
+        """(nodes, T2 values, echoes), by Lagrange interpolation in each T2's own rate of T1."""
+        rates, own = self._rates, np.eye(len(self._rates))[..., None]
+        factors = (1000 / physics.t1_at(np.exp(self.log_t2)) - rates) / (rates[:, None] - rates + own)
+        return np.asarray(np.einsum("rt,rnte->nte", np.where(own, 1, factors).prod(1, np.float32), self._tables))
+
+    def pools(self, log_t2: np.ndarray) -> np.ndarray:
+        """How much of each tabulated T2 (last axis) is in a pool at each `log_t2`."""
+        first, weights = cubic_weights(((log_t2 - self.log_t2[0]) / T2_STEP).clip(1, len(self.log_t2) - 2.001))
+        spread = np.zeros((*log_t2.shape, len(self.log_t2)))
+        np.put_along_axis(spread, first[..., None] + np.arange(4), weights, -1)
+        return spread
+
+
+def _weights(angles_deg: np.ndarray, physics: Physics) -> np.ndarray:
+    # The tables are those for a later ratio other than 1.
+    pulses = Pulses(physics.pulses.profile, physics.pulses.later_ratio - 1e-9)
+    return node_weights(angles_deg, pulses).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Tissues:
+    """What each cluster has of its own."""
+
+    angle_deg: np.ndarray
+    main: np.ndarray  # log T2 of the main peak
+    share: np.ndarray  # of the water, in that peak and myelin
+    myelin: np.ndarray  # as a share of the water
+    stray: np.ndarray  # how far its echoes stray from any fit beyond their noise, as a share of each
+
+
+@dataclass(frozen=True)
+class Linearised:
+    """After a step in the shared values, the log likelihood is up by `slope @ step - step @ curvature @ step / 2`."""
+
+    tissues: Tissues
+    likelihood: float  # as a logarithm
+    residual: np.ndarray  # (clusters, echoes)
+    scores: np.ndarray  # the same, in standard deviations
+    slope: np.ndarray
+    curvature: np.ndarray
+    myelin_slopes: np.ndarray  # (clusters, shared values)
+
+
+class Problem:
+    def __init__(self, clusters: Clusters, trains: Trains, two_d: bool) -> None:
+        self.clusters, self.two_d, self._trains = clusters, two_d, trains
+        self.echoes = clusters.decays.shape[1]
+
+    def start(self, values: np.ndarray) -> Tissues:
+        """Each cluster's best angle and main peak, whatever its tissue."""
+        physics, log_t2, count = physics_of(values, self.two_d), self._trains.log_t2, len(self.clusters)
+        angles = ANGLES_DEG
+        matrices = np.tensordot(_weights(angles, physics), self._trains.table(physics), 1).astype(float)
+        decays = self.clusters.decays * np.exp(-values[GAINS:])
+        vectors, sizes, _ = np.linalg.svd(matrices[:, 4::2].swapaxes(1, 2), full_matrices=False)
+        best = np.square(decays @ (vectors * (sizes / np.hypot(sizes, 0.02))[:, None])).sum(2).argmax(0)
+        spectra = np.array([nnls(matrices[k].T, decay, maxiter=1000)[0] for k, decay in zip(best, decays, strict=True)])
+        # A peak is judged by what it adds to the second echo, or a huge one that is over by then would win.
+        seen = spectra * matrices[best, :, 1] * (log_t2 < np.log(LONGEST_TISSUE_MS)) + 1e-3 * (abs(log_t2 - 4.4) < 0.2)
+        near = np.abs(log_t2 - log_t2[:, None]) < 1.5 * T2_STEP
+        peak = seen * near[(seen @ near).argmax(1)]
+        share = peak.sum(1) / decays[:, 1].clip(0.1)
+        return Tissues(angles[best], peak @ log_t2 / peak.sum(1), share, 0.1 * share, np.full(count, 0.005))
+
+    def linearise(self, values: np.ndarray, tissues: Tissues) -> Linearised:
+        clusters, physics, gains = self.clusters, physics_of(values, self.two_d), np.exp(values[GAINS:])
+        table, count = self._trains.table(physics), len(clusters)
+        around = _weights((tissues.angle_deg + np.array([[0], [-1.5], [1.5]])).ravel(), physics)
+        here, below, above = np.tensordot(around, table, 1).reshape(3, count, *table.shape[1:]) * gains
+        pools, usual = self._pools(values[Shared.MYELIN_T2], tissues)
+
+        # What motion, flow and ringing add grows with the signal, and is greatest in the first echo.
+        exposed = np.abs(clusters.decays) * np.r_[FIRST_STRAY, np.ones(len(gains) - 1)]
+        scale = 1 / np.hypot(clusters.error, tissues.stray[:, None] * exposed)
+        target = (clusters.decays - values[Shared.FLOOR] * clusters.floor) * scale
+        columns = pools @ here * scale[:, None]
+        # A first solution tells how the decay changes with the angle, and with a spread of angles.
+        rough = _solve(columns, usual, target)[:, None] @ pools
+        turn, bend = rough @ (above - below) / 3, rough @ (above + below - 2 * here) / 4.5
+        columns = np.concatenate([columns, np.concatenate([turn, -turn, bend], 1) * scale[:, None]], 1)
+        usual = np.c_[usual, np.tile([ANGLE_STEP_DEG, ANGLE_STEP_DEG, 30], (count, 1))]
+        amounts = _solve(columns, usual, target)
+        fitted = (amounts[:, None] @ columns)[:, 0]
+        spectra = (amounts[:, None, :-3] @ pools)[:, 0]
+        water, myelin = spectra.sum(1) + 1e-9, amounts[:, 0] - amounts[:, 1]
+
+        slopes = np.zeros((count, len(values), len(gains)))
+        slopes[:, GAINS:] = fitted[:, None] * np.eye(len(gains))
+        slopes[:, :GAINS] = self._slopes(values, tissues.angle_deg, spectra, table) * (gains * scale)[:, None]
+        slopes[:, Shared.MYELIN_T2] = columns[:, 2] * myelin[:, None]
+        slopes[:, Shared.FLOOR] = clusters.floor * scale
+        active = columns * (amounts > 0)[..., None]
+        coupling = active @ slopes.swapaxes(1, 2)
+        normal = active @ active.swapaxes(1, 2) + np.eye(usual.shape[1]) / usual[:, None] ** 2
+        response = np.linalg.solve(normal, coupling)
+        curvature = np.tensordot(slopes, slopes, ((0, 2), (0, 2))) - np.tensordot(coupling, response, ((0, 1), (0, 1)))
+
+        residual, main = target - fitted, amounts[:, 4 : 4 + len(MAIN_POOLS)]
+        shift = main @ np.array(list(MAIN_POOLS)) / (main.sum(1) + 0.01)
+        stepped_deg = tissues.angle_deg + (amounts[:, -3] - amounts[:, -2]).clip(-10, 10)
+        moved = Tissues(
+            self._best_angles(physics, table * gains, stepped_deg, spectra, pools[:, 0], scale, target),
+            (tissues.main + shift).clip(self._trains.log_t2[3], np.log(LONGEST_TISSUE_MS)),
+            ((main.sum(1) + myelin) / water).clip(0, 1),
+            myelin / water,
+            _stray(residual / scale, clusters.error, exposed),
+        )
+        return Linearised(
+            moved,
+            likelihood=float(np.log(scale).sum() - (np.square(residual).sum() + np.square(amounts / usual).sum()) / 2),
+            residual=residual / scale,
+            scores=residual,
+            slope=np.einsum("kpe,ke->p", slopes, residual),
+            curvature=curvature,
+            myelin_slopes=(response[:, 1] - response[:, 0]) / water[:, None],
+        )
+
+    def _best_angles(
+        self,
+        physics: Physics,
+        table: np.ndarray,
+        angles_deg: np.ndarray,
+        spectra: np.ndarray,
+        myelin: np.ndarray,
+        scale: np.ndarray,
+        target: np.ndarray,
+    ) -> np.ndarray:
+        """Angles either side of the best refocusing give nearly the same decay, so each is tried against all others."""
+        others = np.tensordot(_weights(ANGLES_DEG, physics), table.astype(np.float32), 1)
+        centred = (self._trains.log_t2 - 4.5) / 2
+        pools = np.stack([spectra * centred**power for power in range(4)] + [myelin], 1)
+        columns = np.tensordot(pools.astype(np.float32), others, (2, 1)).swapaxes(1, 2) * scale[:, None, None]
+        seen = columns @ target[:, None, :, None]
+        normal = columns @ columns.swapaxes(2, 3) + np.diag([1e-6, 10, 10, 10, 300])
+        cost = -(seen * np.linalg.solve(normal, seen)).sum((2, 3)) + ((ANGLES_DEG - 175) / 30) ** 2
+        # The least of each dip is found between the tabulated angles, where the cost is a parabola.
+        fall, rise = cost[:, :-2] - cost[:, 1:-1], cost[:, 2:] - cost[:, 1:-1]
+        offset = np.where((fall > 0) & (rise > 0), (fall - rise) / (2 * (fall + rise) + 1e-30), 0)
+        best = (cost[:, 1:-1] - (fall - rise) * offset / 4).argmin(1)
+        found = ANGLES_DEG[best + 1] + offset[np.arange(len(best)), best] * (ANGLES_DEG[1] - ANGLES_DEG[0])
+        return np.where(np.abs(found - angles_deg) > 6, found, angles_deg)
+
+    def _pools(self, myelin: float, tissues: Tissues) -> tuple[np.ndarray, np.ndarray]:
+        """Myelin, a lack of it, its shift up and down in T2, the main peak and long pools; and their usual amounts."""
+        count = len(self.clusters)
+        long = np.linspace(tissues.main + 1, np.log(LONGEST_FLUID_MS), LONG_POOLS, axis=1)
+        others = self._trains.pools(np.c_[tissues.main[:, None] + list(MAIN_POOLS), long])
+        shorter, longer = self._trains.pools(myelin + np.array([-0.1, 0.1]))
+        pool, shift = (longer + shorter) / 2, (longer - shorter) / 0.2
+        # Tissue that strays from the model is real, and its myelin varies more.
+        scatter = np.minimum(MYELIN_SCATTER + 100 * tissues.stray, 0.35) * (np.abs(tissues.myelin) + 0.01)
+        usual = np.tile([0, LACK, 0, 0, *MAIN_POOLS.values()] + [1] * LONG_POOLS, (count, 1))
+        usual[:, 0], usual[:, 2:4] = LACK + tissues.share**2, scatter[:, None]
+        return np.concatenate([np.tile([pool, -pool, shift, -shift], (count, 1, 1)), others], 1), usual
+
+    def _slopes(self, values: np.ndarray, angles_deg: np.ndarray, spectra: np.ndarray, table: np.ndarray) -> np.ndarray:
+        """How each cluster's decay changes with the physics: (clusters, `Shared`, echoes)."""
+        slopes, step = np.zeros((len(spectra), GAINS, table.shape[-1])), -0.004
+        weights, spectra = _weights(angles_deg, physics_of(values, self.two_d)), spectra.astype(np.float32)
+        by_node = np.tensordot(spectra, table, (1, 1))
+        for name in list(Shared)[: Shared.MYELIN_T2 if self.two_d else Shared.WIDTH]:
+            moved = physics_of(values + step * (np.arange(len(values)) == name), self.two_d)
+            if name < Shared.LATER_RATIO:
+                change = spectra[:, None] @ np.tensordot(weights, self._trains.table(moved) - table, 1)
+            else:
+                change = (_weights(angles_deg, moved) - weights)[:, None] @ by_node
+            slopes[:, name] = change[:, 0] / step
+        return slopes
+
+
+def _stray(residual: np.ndarray, error: np.ndarray, exposed: np.ndarray) -> np.ndarray:
+    """The likeliest of `STRAYS`. A fit takes up much of what is in the early echoes, hence the factor."""
+    variance = error[..., None] ** 2 + (exposed[..., None] * STRAYS) ** 2
+    return np.asarray(1.4 * STRAYS[(residual[..., None] ** 2 / variance + np.log(variance)).sum(1).argmin(1)])
+
+
+def _solve(columns: np.ndarray, usual: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Each cluster's most probable amounts, if they are half-normal with these scales."""
+    systems = np.concatenate([columns * usual[..., None], np.tile(np.eye(usual.shape[1]), (len(usual), 1, 1))], 2)
+    padded = np.c_[target, np.zeros_like(usual)]
+    return usual * [nnls(system.T, aim, maxiter=1000)[0] for system, aim in zip(systems, padded, strict=True)]

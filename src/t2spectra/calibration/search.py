@@ -1,0 +1,155 @@
+"""The most probable physics of a set of clusters, by Gauss-Newton steps from a few starts.
+
+docs/calibration.md gives the reason for each prior; `benchmarks/scanners.py` measures what they achieve.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from t2spectra.calibration.model import GAINS, Linearised, Problem, Shared, Tissues
+
+# For each of `Shared`: its usual value, its scatter between scanners, its limits, and the longest step.
+PRIORS = np.array([
+    (np.log(500), 0.8, np.log(125), np.log(4000), 0.6),
+    (np.log(3000), 0.6, np.log(900), np.log(5000), 1.0),
+    (1.0, 1.0, 0.6, 1.0, 0.06),
+    (np.log(1.5), 0.45, np.log(0.85), np.log(5), 0.3),
+    (np.log(3.5), 0.45, np.log(1.2), np.log(12), 0.4),
+    (np.log(3.5), 0.45, np.log(1.2), np.log(12), 0.4),
+    (np.log(15), 0.25, np.log(10), np.log(30), 0.25),
+    (0.0, 0.05, -0.5, 3.0, 0.5),
+])  # fmt: skip
+JITTER = 3e-4, 4e-3  # the least and most scatter of the later echoes' gains
+FAULT_GAIN, FAULT_SCORE = 0.015, 5.0  # an echo that is this far off, and this many times the jitter, is faulty
+NOTABLE_STRAY, MOST_TEMPERING = 1e-3, 8.0
+# The later ratio, the refocusing width and the first echo's gain. In 2-D they trade against each other.
+STARTS = {False: [(0.95, 1.5, 1.0)], True: [(0.98, 1.3, 1.0), (0.88, 1.3, 1.03), (0.88, 2.6, 1.03), (0.98, 2.2, 0.97)]}
+SCOUTING_STEPS, FREE_STEPS, MOST_STEPS = 3, 6, 14
+
+
+class Belief(NamedTuple):
+    """A figure that is `usual` by this chance, and else about `other`. Each is a centre and a standard deviation."""
+
+    now: float
+    slope: np.ndarray
+    chance: float
+    usual: tuple[float, float]
+    other: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    values: np.ndarray  # `Shared`, then each echo's log gain
+    covariance: np.ndarray
+    last: Linearised
+    faulty: np.ndarray  # for each of the values
+    jitter: float
+    stray: float
+    evidence: float  # as a logarithm
+    is_settled: bool
+
+
+def search(problem: Problem, time_scale: float = 1.0, held: dict[int, float] | None = None) -> Estimate:
+    """`held` gives some of the values. `time_scale` is that of the tissue's T2, which myelin's is taken to share."""
+    held = held or {}
+    priors = np.r_[PRIORS, np.tile([0, 1, -4, 4, np.inf], (problem.echoes, 1))]
+    priors[Shared.MYELIN_T2, [0, 2, 3]] += np.log(time_scale)
+    for index, value in held.items():
+        priors[index, [0, 2, 3]] = value
+    scouts = []
+    for ratio, width, gain in STARTS[problem.two_d and GAINS not in held]:
+        values = priors[:, 0].copy()
+        values[[Shared.LATER_RATIO, Shared.WIDTH, GAINS]] = ratio, np.log(width), np.log(gain)
+        values = values.clip(*priors.T[2:4])
+        estimate = _step(problem, priors, values, problem.start(values), np.zeros(len(values), bool), JITTER[1], 0)
+        scouts.append(_steps(problem, priors, estimate, range(1, SCOUTING_STEPS)))
+    return _steps(problem, priors, max(scouts, key=lambda scout: scout.evidence), range(SCOUTING_STEPS, MOST_STEPS))
+
+
+def _steps(problem: Problem, priors: np.ndarray, found: Estimate, steps: range) -> Estimate:
+    for step in steps:
+        found = _step(problem, priors, found.values, found.last.tissues, found.faulty, found.jitter, step)
+        if found.is_settled and step > FREE_STEPS:
+            break
+    return found
+
+
+def _step(
+    problem: Problem,
+    priors: np.ndarray,
+    values: np.ndarray,
+    tissues: Tissues,
+    faulty: np.ndarray,
+    jitter: float,
+    step: int,
+) -> Estimate:
+    usual, scatter, low, high, longest = priors.T.copy()
+    later = np.arange(len(values)) > GAINS
+    scatter[later & ~faulty] = jitter
+    here = problem.linearise(values, tissues)
+    stray = float(np.median(np.repeat(here.tissues.stray, problem.clusters.voxels)))
+    # Where the model misses, it misses alike in all clusters, which then count as fewer witnesses.
+    weight = 1 / min(1 + (stray / NOTABLE_STRAY) ** 2, MOST_TEMPERING)
+    slope = weight * here.slope - (values - usual) / scatter**2
+    curvature = weight * here.curvature + np.diag(scatter**-2.0 + 1e12 * (low == high))
+
+    beliefs = _beliefs(values, here, problem.clusters.voxels, jitter, step < FREE_STEPS)
+    change, covariance, gained = _posterior(curvature, slope, beliefs)
+    if (at_limit := (low < high) & (((values <= low) & (change < 0)) | ((values >= high) & (change > 0)))).any():
+        change = _posterior(curvature + np.diag(1e12 * at_limit), slope, beliefs)[0]
+    evidence = here.likelihood + gained - np.square((values - usual) / scatter).sum() / 2 - np.log(scatter).sum()
+    is_settled = change @ curvature @ change < 1
+    values = (values + change / max(1, np.abs(change / longest).max())).clip(low, high)
+
+    told = (1 - covariance.diagonal() / scatter**2).clip(1e-6)  # how much of a gain is the data's, and not the prior's
+    size = np.abs(values - usual) / np.sqrt(told)
+    faulty = faulty & (np.abs(values - usual) > FAULT_GAIN)
+    score = size / jitter * (later & ~faulty & (size / np.sqrt(told) > FAULT_GAIN))
+    if step >= SCOUTING_STEPS and score.max() > FAULT_SCORE:
+        faulty[score.argmax()], is_settled = True, False
+    typical = np.percentile(np.r_[0, size[later & ~faulty][:16]], 68)
+    jitter = float(np.clip(max(typical, stray / 2), *JITTER))
+    return Estimate(values, covariance, here, faulty, jitter, stray, float(evidence), bool(is_settled))
+
+
+def _beliefs(values: np.ndarray, here: Linearised, voxels: np.ndarray, jitter: float, is_early: bool) -> list[Belief]:
+    """Half of all scanners are by the textbook, and most scans hold tissue with next to no myelin.
+
+    Early steps leave out the first, which would hold the search wherever it began.
+    """
+    unit, tissues = np.eye(len(values)), here.tissues
+    chance, closely = 1e-30 if is_early else 0.5, max(0.002, 2 * jitter)
+    beliefs = [
+        Belief(values[GAINS], unit[GAINS], chance, (0, closely), (0, 0.05)),
+        Belief(values[Shared.LATER_RATIO], unit[Shared.LATER_RATIO], chance, (1, closely), (0.9, 0.1)),
+    ]
+    mwf = tissues.myelin / tissues.share.clip(0.1)
+    order = np.argsort(mwf)
+    counted = (voxels * (tissues.share > 0.6) / np.hypot(tissues.stray, 0.003))[order].cumsum()
+    if counted[-1]:
+        lowest_quarter = np.diff(np.minimum(4 * counted / counted[-1], 1), prepend=0)
+        # Cortex comes with fluid. A scan without any may well be white matter alone.
+        has_fluid = np.average(tissues.share < 0.85, weights=voxels) > 0.04
+        least = lowest_quarter @ mwf[order], lowest_quarter @ here.myelin_slopes[order]
+        beliefs.append(Belief(*least, 0.98 if has_fluid else 0.5, (0.015, 0.012), (0.1, 0.15)))
+    return beliefs
+
+
+def _posterior(curvature: np.ndarray, slope: np.ndarray, beliefs: list[Belief]) -> tuple[np.ndarray, np.ndarray, float]:
+    """The mean step, its covariance and the log evidence that it gains, over every way that the beliefs can fall."""
+    rows, now = np.array([belief.slope for belief in beliefs]), np.array([belief.now for belief in beliefs])
+    means, covariances, evidence = [], [], []
+    for choice in product(*([(*one.usual, one.chance), (*one.other, 1 - one.chance)] for one in beliefs)):
+        centre, width, chance = np.transpose(choice)
+        own, pull = curvature + rows.T / width**2 @ rows, slope + rows.T @ ((centre - now) / width**2)
+        covariances.append(np.linalg.inv(own))
+        means.append(covariances[-1] @ pull)
+        fit = pull @ means[-1] - np.linalg.slogdet(own)[1] - np.square((centre - now) / width).sum()
+        evidence.append(fit / 2 + np.log(chance / width).sum())
+    total = np.logaddexp.reduce(evidence)
+    chances = np.exp(evidence - total)
+    mean = chances @ means
+    return mean, np.tensordot(chances, covariances, 1) + (means - mean).T * chances @ (means - mean), float(total)
