@@ -66,6 +66,10 @@ def test_what_only_looks_like_the_air_of_many_coils_is_not_taken_for_it(backgrou
     assert survey(image).coils == 1
 
 
+def test_air_inside_the_mask_serves_as_well(rng):
+    assert survey(sum_of_squares(head(20), 1 / 300, 16, rng), np.ones_like(BRAIN)).coils == pytest.approx(16, abs=1)
+
+
 def test_air_shows_that_data_are_real_valued_although_no_decay_reaches_zero(rng):
     assert survey(np.float32(rng.normal(head(20), 0.005))).coils == 0
 

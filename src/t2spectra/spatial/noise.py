@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from t2spectra.core.compiled import kernel
 from t2spectra.core.parallel import chunks, in_threads
-from t2spectra.spatial.floor import coils_in_air, coils_in_tissue, variance_left
+from t2spectra.spatial.floor import air_voxels, coils_in_air, coils_in_tissue, variance_left
 from t2spectra.spatial.lattice import Lattice
 from t2spectra.spatial.strays import stray_voxels
 
@@ -79,9 +79,12 @@ def estimate_noise(
     correlation = np.array([np.median(values) if len(values) else 0 for values in likeness]).clip(0, 0.9)
 
     means = lattice.block_means(decays, parent, blocks) / np.float32(unit)
+    some = np.flatnonzero(blocks.count)[:: len(means) // 1000 + 1]
     if coils is None and air is not None:
-        some = np.flatnonzero(blocks.count)[:: len(means) // 1000 + 1]
         coils = coils_in_air(air / np.float32(unit), means[some], variance[some], quiet)
+    if coils is None:  # a generous mask holds air of its own
+        dim = decays[air_voxels(decays[:, 0], decays[:, 0] > np.median(decays[tissue, 0]) / 2)]
+        coils = coils_in_air(dim / np.float32(unit), means[some], variance[some], quiet)
     if coils is None:
         chosen, scatter = _scatter_by_echo(residual, quiet, lattice, blocks, parent)
         enough = len(chosen) >= 20 and quiet.shape[1] >= 6
