@@ -30,6 +30,7 @@ TRIED = [
     (local_pca, "LEAST_KEPT", (0.1, 1, 10)),
     (local_pca, "MEAN_NOISE", (0.2, 0.8)),
     (denoise, "COARSER_SCALES", (0, 1, 2, 4)),
+    (denoise, "ODD", (3, 4, 9, np.inf)),
     (bilateral, "REACH", (0.01, 1.5, 3, 4.5)),
     (bilateral, "LONGEST_REACH", (4, 6, 16)),
     (bilateral, "WIDTH", (1, 4)),

@@ -12,7 +12,9 @@ from t2spectra.spatial.lattice import COMPONENTS, Lattice
 from t2spectra.spatial.local_pca import independent_voxels, local_pca, noise_left
 from t2spectra.spatial.survey import LEAST_VOXELS, Survey, survey_noise
 
-COARSER_SCALES = 3  # see tools/calibrate_spatial.py
+# tools/calibrate_spatial.py checks these constants.
+COARSER_SCALES = 3
+ODD = 6.0  # the oddness of a spot that fills a seventh of a patch
 
 
 @dataclass(frozen=True)
@@ -103,14 +105,19 @@ class _Pyramid:
         slower = 1 + 2 * self.correlation * (1 - 1 / block)
         alike = self.correlation / (block * slower) * lattice.near
         dimensions = self.components * np.prod(1 + 2 * alike**2)
-        cleaned = local_pca(values, variance * np.float32(slower.prod()), lattice, dimensions, self.threads)
+        cleaned, oddness = local_pca(values, variance * np.float32(slower.prod()), lattice, dimensions, self.threads)
         cleaned[:, -1] *= slower.prod() / block.prod()
         if not scales or len(values) < 2 * LEAST_VOXELS:
             return cleaned
+        # A small spot would make its blocks unique, and so hand their whole noise to the other voxels in them.
+        odd = oddness > ODD
+        lattice = replace(lattice, count=lattice.count * ~odd)
         factors = 1 + lattice.near
         blocks, parent = lattice.coarser(factors)
         means, variances = (lattice.block_means(rows, parent, blocks) for rows in (values, variance[:, None]))
         coarse = self.clean(means, variances[:, 0], blocks, block * factors, scales - 1)
         coarse[:, :-1] -= lattice.block_means(cleaned, parent, blocks)[:, :-1]
+        spots = cleaned[odd]
         lattice.add_interpolated(coarse, blocks, factors, onto=cleaned)
+        cleaned[odd] = spots
         return cleaned

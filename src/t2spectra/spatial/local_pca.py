@@ -8,7 +8,7 @@ import numpy as np
 from t2spectra.core.compiled import kernel
 from t2spectra.core.parallel import chunks, in_threads
 from t2spectra.solvers.eigen import eigenpairs
-from t2spectra.solvers.lanes import add_scaled, store
+from t2spectra.solvers.lanes import add_scaled, dot, store
 from t2spectra.spatial.lattice import COMPONENTS, Lattice, load_components, no_components
 
 # tools/calibrate_spatial.py checks these constants, and derives those of `noise_left`.
@@ -48,15 +48,17 @@ def independent_voxels(lattice: Lattice, correlation: np.ndarray) -> float:
 
 def local_pca(
     values: np.ndarray, variance: np.ndarray, lattice: Lattice, dimensions: float, threads: int | None
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
     """Denoised `values` (rows, COMPONENTS), with one more column: the dimensions of noise that each row kept.
 
+    Also each row's oddness: its squared distance from its patches' means, over that of their average voxel.
     A row's noise variance is `variance` over its count. `dimensions` is the number of components in use, raised
     where correlated noise makes the voxels of a patch count for fewer.
     """
     radius = patch_radius(lattice)
     strides = np.where(lattice.near, STRIDE, 1)
     cleaned = np.zeros((len(values), COMPONENTS + 1), np.float32)
+    oddness = np.zeros(len(values), np.float32)
     cells, _ = lattice.coarser(strides)
     centres = cells.position * strides + strides // 2
 
@@ -65,8 +67,9 @@ def local_pca(
         own = centres[slice(*np.searchsorted(centres[:, 0], [band.start - radius[0], band.stop + radius[0]]))]
         boxes = np.c_[np.maximum(own - radius, 0), np.minimum(own + radius + 1, lattice.row.shape)]
         means = np.zeros((len(own), COMPONENTS), np.float32)
-        covariances, samples = np.zeros((len(own), COMPONENTS, COMPONENTS), np.float32), np.zeros(len(own), np.float32)
-        _patch_moments(values, variance, lattice.count, lattice.row, boxes, means, covariances, samples)
+        covariances = np.zeros((len(own), COMPONENTS, COMPONENTS), np.float32)
+        samples, spreads = np.zeros((2, len(own)), np.float32)
+        _patch_moments(values, variance, lattice.count, lattice.row, boxes, means, covariances, samples, spreads)
         eigenvalues, directions = eigenpairs(covariances)
         aspect = np.float32(dimensions) / np.maximum(samples - 1, 0.01)[:, None]
         # Fewer voxels than dimensions cannot show what is noise; then only the mean is left to shrink towards.
@@ -77,12 +80,13 @@ def local_pca(
         boxes[:, 0], boxes[:, 3] = np.maximum(boxes[:, 0], band.start), np.minimum(boxes[:, 3], band.stop)
         rows = slice(*np.searchsorted(lattice.position[:, 0], [band.start, band.stop]))
         weights = np.full(rows.stop - rows.start, 1e-30, np.float32)
-        _blend(values, lattice.row, boxes, means, filters, kept, trust, rows.start, cleaned, weights)
+        _blend(values, lattice.row, boxes, means, filters, kept, trust, spreads, rows.start, cleaned, oddness, weights)
         cleaned[rows] /= weights[:, None]
+        oddness[rows] /= weights
 
     extent = lattice.row.shape[0]
     list(in_threads(work, chunks(extent, BAND if len(values) > 2**13 else extent), threads))
-    return cleaned
+    return cleaned, oddness
 
 
 @kernel
@@ -95,8 +99,9 @@ def _patch_moments(
     means: np.ndarray,
     covariances: np.ndarray,
     samples: np.ndarray,
+    spreads: np.ndarray,
 ) -> None:
-    """Each box's mean, its covariance in units of its noise, and its number of voxels."""
+    """Each box's mean, its covariance in units of its noise, its number of voxels, and their mean squared distance."""
     members, centred = np.empty(128, np.uint32), np.empty((128, COMPONENTS), np.float32)
     for patch in range(len(boxes)):
         found, total, noise, mean = 0, np.float32(1e-30), np.float32(1e-30), no_components()
@@ -114,6 +119,7 @@ def _patch_moments(
         per_noise = np.float32(found / max(found - 1, 1)) / noise
         for n in range(found):
             difference = add_scaled(load_components(values, (members[n], 0)), -1, mean)
+            spreads[patch] += count[members[n]] / total * dot(difference, difference)
             store(centred, (n, 0), add_scaled(no_components(), np.sqrt(count[members[n]] * per_noise), difference))
         for j in range(0, COMPONENTS, 2):  # two sums at once, so that neither waits for its last term
             one = other = no_components()
@@ -133,20 +139,24 @@ def _blend(
     filters: np.ndarray,
     kept: np.ndarray,
     trust: np.ndarray,
+    spreads: np.ndarray,
     first_row: int,
     cleaned: np.ndarray,
+    oddness: np.ndarray,
     weights: np.ndarray,
 ) -> None:
     """Add each patch's estimate to its voxels."""
     for patch in range(len(boxes)):
         weight, mean = trust[patch], load_components(means, (patch, 0))
+        per_spread = weight / (spreads[patch] + np.float32(1e-20))
         for x in range(boxes[patch, 0], boxes[patch, 3]):
             for y in range(boxes[patch, 1], boxes[patch, 4]):
                 for z in range(boxes[patch, 2], boxes[patch, 5]):
                     voxel = row[x, y, z]
                     if voxel < 0:
                         continue
-                    estimate = mean
+                    estimate, difference = mean, add_scaled(load_components(values, (voxel, 0)), -1, mean)
+                    oddness[voxel] += per_spread * dot(difference, difference)
                     for k in range(COMPONENTS):
                         centred = values[voxel, k] - means[patch, k]
                         estimate = add_scaled(estimate, centred, load_components(filters, (patch, k, 0)))
