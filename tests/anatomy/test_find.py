@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from t2spectra import InputError
 from t2spectra.anatomy import itk, mni
+from t2spectra.anatomy.carry import carry_labels
 from t2spectra.anatomy.contrasts import Contrasts
 from t2spectra.anatomy.find import align_visits, find_anatomy
 from t2spectra.anatomy.volume import Volume
@@ -85,7 +86,7 @@ def test_regions_keep_clear_of_partial_volumes():
 
 def test_an_atlas_lands_on_its_tracts():
     labels, affine, names = tract_atlas()
-    layer = found().layer("atlas", Volume(labels, affine), names, in_mni=True)
+    layer = found().layer("atlas", *carry_labels(Volume(labels, affine), found().grid, found().warp.to_mni), names)
     inside = layer.labels > 0
     assert set(layer.labels[inside]) == set(names)
     assert np.mean(layer.labels[inside] == head().truth.tracts[inside]) > 0.85

@@ -8,6 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 import t2spectra
 from t2spectra.core.errors import InputError
+from t2spectra.core.layer import Layer
 from t2spectra.core.protocol import Protocol
 from t2spectra.fitting.regions import measure_regions
 from t2spectra.physics.epg import echo_trains
@@ -36,7 +37,7 @@ def result():
 
 @given(arrays(np.int16, (6, 5), elements=st.sampled_from([-3, 0, 1, 1, 2035])).filter(np.any))
 def test_statistics_are_those_of_each_region(result, labels):
-    regions = measure_regions(result, labels, {})
+    regions = measure_regions(result, [Layer("labels", labels, {})])
     assert regions.labels.tolist() == sorted(set(labels.flat) - {0})
     for row, spectrum in zip(regions.table(), regions.mean_spectra, strict=True):
         inside = (labels == row["label"]) & np.isfinite(result.mwf)

@@ -13,7 +13,10 @@ Mapping = Callable[[np.ndarray], np.ndarray]
 
 def carry_mean(source: Volume, grid: Volume, outside: float = 0) -> np.ndarray:
     """The mean of `source` over each voxel of `grid` that is not zero: of a mask, the share that it fills."""
-    means = [values.mean(0) for values in _samples(source.holding(source.data.astype(np.float32)), grid, None, outside)]
+    means = [
+        values.mean(0)
+        for values in _samples(source.holding(source.data.astype(np.float32, copy=False)), grid, None, outside)
+    ]
     return _spread(np.concatenate(means), grid)
 
 

@@ -34,10 +34,10 @@ class Contrasts:
         """From a fit's maps, when the echoes are gone."""
         times_ms = np.array([15, 35, 65, 110, 180, 270], np.float32)
         decays = np.zeros((len(times_ms), result.mask.sum()), np.float32)
-        for fraction, t2_ms in POOLS:
+        for fraction, t2_ms in (pool for pool in POOLS if set(pool) <= set(result.voxels)):
             decays += np.nan_to_num(result.voxels[fraction] * np.exp(-times_ms[:, None] / result.voxels[t2_ms]))
         images = np.zeros((len(times_ms), *result.mask.shape), np.float32)
-        images[:, result.mask] = decays * np.nan_to_num(result.voxels["proton_density"])
+        images[:, result.mask] = np.abs(decays * np.nan_to_num(result.voxels["proton_density"]))
         return cls(images.reshape((*images.shape, 1)[:4]), times_ms, result.affine)
 
     @property

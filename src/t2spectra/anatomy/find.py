@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from t2spectra.anatomy import mni
-from t2spectra.anatomy.carry import carry_labels, carry_mean
+from t2spectra.anatomy.carry import carry_mean
 from t2spectra.anatomy.contrasts import Contrasts
-from t2spectra.anatomy.layers import Layer, Lesions, place_lesions, purest, tissue_layers, within_own_tissue
+from t2spectra.anatomy.layers import Lesions, place_lesions, purest, tissue_layers, within_own_tissue
 from t2spectra.anatomy.linear import Alignment, register
 from t2spectra.anatomy.mask import body_mask, brain_mask
-from t2spectra.anatomy.tissues import LESION, tissue_shares
+from t2spectra.anatomy.tissues import LESION, WHITE, tissue_shares
 from t2spectra.anatomy.volume import Volume
 from t2spectra.core.errors import InputError
+from t2spectra.core.layer import Layer
 
-GOOD_AGREEMENT, LEAST_AGREEMENT = 0.65, 0.45  # of two images of one person; see benchmarks/anatomy.py
+GOOD_AGREEMENT, LEAST_AGREEMENT = 0.65, 0.5  # of two images of one person; see benchmarks/anatomy.py
 THINNEST_SLAB_MM = 30  # that can be placed in the template without a T1w
 
 
@@ -41,23 +42,27 @@ class Anatomy:
 
     def layers(self) -> list[Layer]:
         """The tissues and the lesions as regions."""
-        return tissue_layers(self.grid, self.shares, self.lesions)
+        layers = tissue_layers(self.grid, self.shares, self.lesions)
+        if self.warp is not None:  # the iron in the nuclei shortens their T2, so that they can pass for white matter
+            white = layers[0].labels == WHITE
+            layers[0].labels[white] = WHITE * ~mni.in_deep_grey(self.warp.to_mni(self.grid.points(white)))
+        return layers
 
     def beside_scan(self, image: Volume) -> Volume:
         """An image in the space of the T1w, if there is one, with the affine that puts it on the scan."""
         return image if self.t1w is None else image.moved(np.linalg.inv(self.t1w.matrix))
 
-    def with_lesions(self, lesions: Volume) -> "Anatomy":
-        """`lesions`, a mask or a probability map, are already beside the scan."""
-        return replace(self, lesions=place_lesions(lesions, self.grid))
+    def with_lesions(self, lesions: Volume, on_t1w: bool) -> "Anatomy":
+        """`lesions` is a mask or a probability map."""
+        return replace(self, lesions=place_lesions(self.beside_scan(lesions) if on_t1w else lesions, self.grid))
 
-    def layer(self, source: str, labels: Volume, names: Mapping[int, str], in_mni: bool = False) -> Layer:
-        """Labels that lie beside the scan, or in MNI space, as regions clear of partial volumes."""
-        carried, share = carry_labels(labels, self.grid, self.warp.to_mni if in_mni and self.warp else None)
-        if self.shares is None or not carried.any():
-            return Layer(source, purest(carried, share), names)
+    def layer(self, source: str, labels: np.ndarray, share: np.ndarray, names: Mapping[int, str]) -> Layer:
+        """Labels on the scan's grid as regions clear of partial volumes; each fills `share` of its voxel."""
+        labels = labels * self.grid.data
+        if self.shares is None or not labels.any():
+            return Layer(source, purest(labels, share), names)
         lesion = np.zeros_like(share) if self.lesions is None else self.lesions.share
-        return Layer(source, within_own_tissue(carried, share, self.shares, lesion), names)
+        return Layer(source, within_own_tissue(labels, share, self.shares, lesion), names)
 
 
 def find_anatomy(
@@ -66,20 +71,23 @@ def find_anatomy(
     brain: bool = True,
     t1w: Volume | None = None,
     lesions: Volume | None = None,
+    lesions_on_t1w: bool = True,
     to_mni: bool = True,
+    known: Anatomy | None = None,
 ) -> Anatomy:
-    """`lesions` lie in the space of `t1w`, or else of the scan. `warp` stays None if the template cannot be placed.
+    """`warp` stays None if the template cannot be placed. Of `known`, an earlier find, what is not given anew is kept.
 
     Refuses a scan that shows no brain, if one is asked for, and a T1w that cannot be aligned with it.
     """
     grid = contrasts.early.holding(brain_mask(contrasts) if brain else np.ones(contrasts.images.shape[1:], bool))
-    found = Anatomy(grid)
+    found = Anatomy(grid, lesions=known.lesions, t1w=known.t1w) if known else Anatomy(grid)
     if t1w is not None:
+        t1w = t1w.coarse(2)  # an eighth of the voxels, and still aligned to a fraction of a millimetre
         region = grid.data if brain else _brain_or_body(contrasts)
         found = replace(found, t1w=_aligned(contrasts, region, t1w, "The T1-weighted image"))
         t1w = found.beside_scan(t1w)
     if lesions is not None:
-        found = found.with_lesions(found.beside_scan(lesions))
+        found = found.with_lesions(lesions, lesions_on_t1w)
     if not brain:
         return found
     lesion = np.zeros(grid.data.shape, np.float32) if found.lesions is None else found.lesions.share
@@ -107,6 +115,8 @@ def thickness_mm(brain: Volume) -> float:
 
 
 def _aligned(contrasts: Contrasts, region: np.ndarray, other: Volume, title: str) -> Alignment:
+    if not np.ptp(other.data) or not region.any():
+        raise InputError(f"{title} cannot be aligned with the scan, as one of the two is blank. Check both.")
     found = register(contrasts.views, region, other, GOOD_AGREEMENT)
     if found.agreement < LEAST_AGREEMENT:
         raise InputError(

@@ -1,5 +1,7 @@
 """The calls to SimpleITK. Its images get our coordinates as they are; only exported transforms take ITK's own."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -80,6 +82,14 @@ def imported(transform: Any) -> list[Any]:
     if isinstance(transform, sitk.DisplacementFieldTransform):
         return [_flipped(_shifts(transform.GetDisplacementField()))]
     return [FLIP @ from_matvec(np.reshape(transform.GetMatrix(), (3, 3)), transform.GetTranslation()) @ FLIP]
+
+
+def write_transform(path: Path, steps: Sequence[np.ndarray | Volume]) -> None:
+    sitk.WriteTransform(exported(*steps), str(path))
+
+
+def read_transform(path: Path) -> list[Any]:
+    return imported(sitk.ReadTransform(str(path)))
 
 
 def _flipped(shifts: Volume) -> Volume:

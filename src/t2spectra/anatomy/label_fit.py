@@ -62,7 +62,7 @@ def label_fit(contrasts: Contrasts, labels: np.ndarray) -> LabelFit:
                 pose, best = pose + nudge, score
     off_mm = float(np.linalg.norm(moved(pose) - points, axis=1).mean())
     by_chance = 0.42 + 40 / len(kinds)  # what the search finds for regions in even tissue; see benchmarks/anatomy.py
-    if best > by_chance and here < WORSE * best and off_mm > max(1, 0.4 * np.median(grid.voxel_mm)):
+    if best > by_chance and here < WORSE * best and off_mm > max(1.5, 0.4 * np.median(grid.voxel_mm)):
         return LabelFit(in_air, off_mm)
     return LabelFit(in_air, confirmed=here > max(TRACES, WORSE * best))
 

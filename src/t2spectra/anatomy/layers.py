@@ -1,6 +1,5 @@
 """The regions that are measured, as label images that keep clear of partial volumes."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import ndimage
 from t2spectra.anatomy.carry import carry_labels, carry_mean
 from t2spectra.anatomy.tissues import GREY, LESION, WHITE
 from t2spectra.anatomy.volume import Volume, blur, distance_mm
+from t2spectra.core.layer import Layer
 
 RIM = 5
 TISSUE_NAMES = {GREY: "grey matter", WHITE: "white matter", LESION: "lesions", RIM: "lesion rims"}
@@ -18,15 +18,6 @@ DRY = 0.1  # the most fluid in a voxel of tissue
 TRACE = 0.05  # of lesion in a voxel that counts as free of it
 RIM_MM = 3
 MOST_LESIONS = 1000  # that are numbered; the smaller ones count only in the whole
-
-
-@dataclass(frozen=True, eq=False)
-class Layer:
-    """Regions that do not overlap, on the scan's grid; 0 is none."""
-
-    source: str
-    labels: np.ndarray
-    names: Mapping[int, str]
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,8 @@ SECTION_CM2 = (30, 300)  # from a slice near the top of a brain to half as much 
 def with_guessed_size(contrasts: Contrasts) -> Contrasts:
     """For a scan with no geometry: voxels of the size that makes it a head, and slices up to 5 mm apart."""
     head = body_mask(contrasts)
+    if not head.any():
+        return contrasts
     extents = np.array([head.any(tuple({0, 1, 2} - {axis})).sum() for axis in range(3)])
     across = int(extents.argmin())
     voxel_mm = np.full(3, np.sqrt(HEAD_SECTION_MM2 / head.any(across).sum()))
@@ -34,6 +36,7 @@ def brain_mask(contrasts: Contrasts) -> np.ndarray:
         )
     voxel_mm, early, t2_ms = contrasts.voxel_mm, contrasts.images[0], contrasts.apparent_t2_ms()
     head = body_mask(contrasts)
+    _require(head.any(), "it is empty")
     depth = distance_mm(~head | _rim(head.shape, voxel_mm), voxel_mm)
     deep = (depth >= 0.4 * depth.max()) & head & (t2_ms < 250) & (early > 0.25 * np.median(early[head]))
     _require(deep.sum() > 0.02 * head.sum(), "it holds hardly any tissue")
@@ -64,10 +67,11 @@ def brain_mask(contrasts: Contrasts) -> np.ndarray:
 def _like_brain(images: np.ndarray, sure: np.ndarray, t2_ms: np.ndarray) -> np.ndarray:
     """Where tissue and fluid explain the decay, and fill at least half of the voxel. Fat decays like neither."""
     tissue = np.median(images[:, sure], axis=1)
-    fluid = np.exp(-0.15 * np.linspace(0, 1, len(tissue)) ** 2)
+    near = ndimage.binary_dilation(sure, iterations=2)
+    wettest = images[:, near & (t2_ms > 500) & (images[0] > 0.35)]
+    fluid = np.median(wettest / wettest[0], axis=1) if wettest.shape[1] > 20 else np.linspace(1, 0.9, len(tissue))
     amounts = np.tensordot(np.linalg.pinv(np.c_[tissue, fluid]), images, 1).astype(np.float32)
-    wet = (amounts[1] > 0.1) & (t2_ms > 150)
-    wet &= ndimage.binary_dilation(sure, iterations=2)
+    wet = near & (amounts[1] > 0.1) & (t2_ms > 150)
     pure_fluid = np.clip(np.percentile(amounts[1][wet], 90), 0.5, 1.5) if wet.sum() > 20 else 1
     filled = amounts[0] + amounts[1] / pure_fluid
     bulge = images[len(tissue) // 2] - amounts[0] * tissue[len(tissue) // 2] - amounts[1] * fluid[len(tissue) // 2]
@@ -98,7 +102,6 @@ def _require(condition: bool | np.bool_, otherwise: str) -> None:
 def body_mask(contrasts: Contrasts) -> np.ndarray:
     """All but the air around."""
     early = contrasts.images[0]
-    _require(early.max() > 0, "it is empty")
     head = early > 0.2 * np.percentile(early[early > early.mean()], 75) if np.ptp(early) else early > 0
     return _filled(head, np.inf, contrasts.voxel_mm)
 

@@ -15,6 +15,7 @@ TEMPLATE = Path(__file__).with_name("template") / "icbm152.npz"
 SPACE = "MNI152NLin2009aSym"  # its name in BIDS
 BRIGHTNESS = np.array([0.27, 0.65, 0.88], np.float32)  # of pure fluid, grey and white matter in the template
 LEVELS = ((8, 25, 8.0), (4, 20, 4.5))  # voxel in mm, iterations, stiffness in mm
+DEEP_BOX = ((-36, -36, -12), (36, 26, 24))
 GOOD_AGREEMENT, LEAST_AGREEMENT = 0.3, 0.2  # see benchmarks/anatomy.py
 
 
@@ -54,6 +55,12 @@ def template() -> dict[str, Volume]:
     brain, grey, white = (images[name].data for name in ("brain", "grey", "white"))
     tissues = np.tensordot(BRIGHTNESS, [np.maximum(brain - grey - white, 0), grey, white], 1)
     return images | {"tissues": images["brain"].holding(tissues)}
+
+
+def in_deep_grey(points: np.ndarray) -> np.ndarray:
+    """Whether points of MNI space lie in the thalamus or the basal ganglia."""
+    central = ((points > DEEP_BOX[0]) & (points < DEEP_BOX[1])).all(1)
+    return np.asarray(central & (template()["grey"].at(points) > 0.6))
 
 
 def register_to_mni(shares: np.ndarray, affine: np.ndarray, t1w: Volume | None) -> tuple[Warp, float]:

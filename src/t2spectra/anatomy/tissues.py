@@ -69,7 +69,10 @@ def _white_share(
     rows = np.flatnonzero(usable & inner)
     rows = rows[some(len(rows), SAMPLES)]
     logs = np.log(np.maximum(values[rows], 0.05 * np.median(values[rows], axis=0)))
-    chance = prior
+    # At first, white matter is what lies deep and, with its myelin and no fluid, loses its signal soonest.
+    kept = values[:, 2] / np.maximum(values[:, 0], 1e-6 * values[:, 0].max())
+    low, middle, high = np.percentile(kept[rows], [16, 50, 84])
+    chance = expit(0.6 * logit(prior) + 2 * (middle - kept) / (high - low))
     for _ in range(ROUNDS):
         shading = np.linalg.lstsq(np.c_[smooth[rows], chance[rows], fluid[rows]], logs)[0][:-2]
         even = values / np.exp(smooth @ shading.astype(np.float32))

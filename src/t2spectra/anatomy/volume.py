@@ -34,24 +34,33 @@ class Volume:
         return np.asarray(apply_affine(np.linalg.inv(self.affine), points))
 
     def covers(self, points: np.ndarray) -> np.ndarray:
-        indices = self.indices(points)
-        return np.asarray(((indices >= -0.5) & (indices <= np.array(self.data.shape) - 0.5)).all(1))
+        return self._holds(self.indices(points).T)
+
+    def _holds(self, indices: np.ndarray) -> np.ndarray:
+        x, y, z = (np.abs(row - (size - 1) / 2) <= size / 2 for row, size in zip(indices, self.data.shape, strict=True))
+        return np.asarray(x & y & z)
 
     def at(self, points: np.ndarray, outside: float = 0) -> np.ndarray:
         """Floats are interpolated linearly; labels and masks take the nearest voxel."""
         order = int(self.data.dtype.kind == "f")
-        values = ndimage.map_coordinates(self.data, self.indices(points).T, order=order, mode="nearest")
-        values[~self.covers(points)] = outside
+        indices = self.indices(points).T
+        values = ndimage.map_coordinates(self.data, indices, order=order, mode="nearest")
+        values[~self._holds(indices)] = outside
         return np.asarray(values)
 
     def on(self, grid: "Volume", outside: float = 0) -> np.ndarray:
         """The values at the centres of another grid's voxels."""
-        return self.at(grid.points(), outside).reshape(grid.data.shape)
+        matrix, shape = (np.linalg.inv(self.affine) @ grid.affine)[:3], grid.data.shape
+        order = int(self.data.dtype.kind == "f")
+        values = ndimage.affine_transform(self.data, matrix, output_shape=shape, order=order, mode="nearest")
+        covered = np.ones(self.data.shape, bool)
+        values[~ndimage.affine_transform(covered, matrix, output_shape=shape, order=0, mode="grid-constant")] = outside
+        return np.asarray(values)
 
     def coarse(self, mm: float) -> "Volume":
         """Blurred alike along every axis that is fine enough, and thinned to voxels of up to `mm`."""
         steps = np.maximum(mm / self.voxel_mm + 0.01, 1).astype(int)
-        data = self.data.astype(np.float32)
+        data = self.data.astype(np.float32, copy=False)
         for axis, (step, size) in enumerate(zip(steps, self.voxel_mm, strict=True)):
             if size < mm:
                 data = ndimage.gaussian_filter1d(data, 0.42 * np.sqrt((mm / size) ** 2 - 1), axis, mode="nearest")

@@ -3,7 +3,8 @@
 examples:
   t2spectra fit echoes.nii.gz --echo-spacing 10 --mask mask.nii.gz -o out
   t2spectra fit dicom_folder -o out
-  t2spectra fit scan_e*.nii.gz --labels aseg.mgz --label-names FreeSurferColorLUT.txt -o out
+  t2spectra fit dicom_folder --brain --t1w t1.nii.gz --lesions lesions.nii.gz --atlas tracts.nii.gz -o out
+  t2spectra fit scan_e*.nii.gz --t1w T1.mgz --labels aseg.mgz --label-names FreeSurferColorLUT.txt -o out
   t2spectra fit echoes.mat --first-echo-time 15 --echo-spacing 5 --method nnls -o out
   t2spectra fit decays.csv --echo-times times.txt -o out
 """
@@ -13,10 +14,11 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from t2spectra.cli.anatomy import add_anatomy, given_anatomy
 from t2spectra.cli.options import add_settings, add_skips, given_settings
 from t2spectra.cli.reading import add_reading, given_reading
 
-_FILES = ("mask", "labels", "label_names", "b1", "overwrite", "report", "distribution")
+_FILES = ("b1", "overwrite", "report", "distribution")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,15 +32,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="A 4-D NIfTI, a file per echo, a folder of those or of DICOM, or a PAR, MATLAB, NumPy, CSV or TSV file.",
     )
     add_reading(add)
+    add("--b1", type=Path, metavar="FILE", help="A B1 map that sets the refocusing angle; state its --b1-unit.")
     add(
         "--mask",
         type=Path,
         metavar="FILE",
         help="Fit only where this is above zero. Without it, background is skipped.",
     )
-    add("--labels", type=Path, metavar="FILE", help="An image of numbered regions, for regions.tsv.")
-    add("--label-names", type=Path, metavar="FILE", help="The regions' names: a BIDS or FreeSurfer lookup table.")
-    add("--b1", type=Path, metavar="FILE", help="A B1 map that sets the refocusing angle; state its --b1-unit.")
+    add_anatomy(parser)
 
     add = parser.add_argument_group("output").add_argument
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="The folder to write.")
@@ -62,6 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.inputs,
             arguments.output,
             reading=given_reading(arguments),
+            anatomy=given_anatomy(arguments),
             progress=progress,
             **{name: given[name] for name in _FILES},
             **settings,

@@ -1,12 +1,13 @@
 """Statistics of a result over labelled regions."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from t2spectra.core.calibration import Z_90
+from t2spectra.core.layer import Layer
 from t2spectra.core.noise import NoiseModel
 from t2spectra.core.outputs import OUTPUTS, Flag
 from t2spectra.core.result import Result
@@ -22,10 +23,11 @@ VOXELS_A_SAMPLE = 25  # about a patch of the spatial step, whose voxels share th
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Regions:
-    """Each array has a row for each label, in rising order. A region with no fitted voxel is NaN."""
+    """Each array has a row for each label: layer by layer, in rising order. A region with no fitted voxel is NaN."""
 
     labels: np.ndarray
     names: tuple[str | None, ...]
+    sources: tuple[str, ...]  # the layer that each region is of
     members: tuple[np.ndarray, ...]  # each region's fitted voxels, as rows of `Result.voxels`
     statistics: dict[str, np.ndarray]  # "mwf_mean", "mwf_sd", "mwf_median", and so on for every map
     t2_ms: np.ndarray
@@ -46,8 +48,10 @@ class Regions:
         if self.fit is not None:
             columns |= {f"{name}_of_mean_decay": getattr(self.fit, name) for name in scalar_maps(self.fit)}
         return [
-            {"label": int(label), "name": name} | {column: values[row].item() for column, values in columns.items()}
-            for row, (label, name) in enumerate(zip(self.labels, self.names, strict=True))
+            {"label": int(label), "name": name}
+            | {column: values[row].item() for column, values in columns.items()}
+            | {"source": source}
+            for row, (label, name, source) in enumerate(zip(self.labels, self.names, self.sources, strict=True))
         ]
 
 
@@ -61,14 +65,10 @@ def fitted_rows(result: Result) -> np.ndarray:
     return np.flatnonzero(np.isfinite(result.voxels["mwf"]))
 
 
-def measure_regions(result: Result, labels: np.ndarray, names: Mapping[int, str]) -> Regions:
-    """`labels` holds integers in the shape of the maps; 0 is no region."""
-    present = np.unique(labels[labels != 0])
-    rows = fitted_rows(result)
-    label_of_row = labels[result.mask][rows]
-    order = np.argsort(label_of_row, kind="stable")
-    starts, stops = (np.searchsorted(label_of_row[order], present, side) for side in ("left", "right"))
-    members = tuple(rows[order[start:stop]] for start, stop in zip(starts, stops, strict=True))
+def measure_regions(result: Result, layers: Sequence[Layer]) -> Regions:
+    """The layers have the shape of the maps, and at least one region between them."""
+    found = [(layer, *region) for layer in layers for region in _members(result, layer.labels)]
+    members = tuple(rows for _, _, rows in found)
 
     statistics = {"flagged_voxels": np.array([np.count_nonzero(result.voxels["flags"][rows]) for rows in members])}
     for name in scalar_maps(result):
@@ -82,16 +82,26 @@ def measure_regions(result: Result, labels: np.ndarray, names: Mapping[int, str]
         lacking = result.voxels["flags"] & (Flag.CLIPPED | Flag.BLANKED).value
         mean_decays = means(result.decays, tuple(rows[lacking[rows] == 0] for rows in members))
     return Regions(
-        labels=present,
-        names=tuple(names.get(int(label)) for label in present),
+        labels=np.array([label for _, label, _ in found]),
+        names=tuple(layer.names.get(label) for layer, label, _ in found),
+        sources=tuple(layer.source for layer, _, _ in found),
         members=members,
         statistics=statistics,
         t2_ms=result.t2_ms,
-        mean_spectra=np.full((len(present), len(result.t2_ms)), np.nan) if spectra is None else means(spectra, members),
+        mean_spectra=np.full((len(found), len(result.t2_ms)), np.nan) if spectra is None else means(spectra, members),
         echo_times_ms=result.echo_times_ms,
         mean_decays=mean_decays,
         fit=None if mean_decays is None else _fit_means(result, mean_decays, statistics),
     )
+
+
+def _members(result: Result, labels: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    present = np.unique(labels[labels != 0])
+    rows = fitted_rows(result)
+    label_of_row = labels[result.mask][rows]
+    order = np.argsort(label_of_row, kind="stable")
+    starts, stops = (np.searchsorted(label_of_row[order], present, side) for side in ("left", "right"))
+    return [(int(label), rows[order[start:stop]]) for label, start, stop in zip(present, starts, stops, strict=True)]
 
 
 def _margin(result: Result, rows: np.ndarray) -> float:

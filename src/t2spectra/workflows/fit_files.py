@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from t2spectra.core.errors import InputError
 from t2spectra.core.parallel import Progress, no_progress
 from t2spectra.core.result import Result
 from t2spectra.core.scan import Scan
@@ -17,6 +16,8 @@ from t2spectra.io.files import check_file
 from t2spectra.io.load import load
 from t2spectra.io.maps import Kind, load_map
 from t2spectra.io.results.folder import RECORD, FitFiles
+from t2spectra.workflows.anatomy.placement import Placement
+from t2spectra.workflows.anatomy.request import AnatomyRequest
 from t2spectra.workflows.save import coming_files, regions_of, write_fit
 
 
@@ -25,9 +26,7 @@ def fit_files(
     folder: Path,
     *,
     reading: Mapping[str, Any] | None = None,
-    mask: Path | None = None,
-    labels: Path | None = None,
-    label_names: Path | None = None,
+    anatomy: AnatomyRequest | None = None,
     b1: Path | None = None,
     overwrite: bool = False,
     report: bool = True,
@@ -36,22 +35,39 @@ def fit_files(
     **settings: Any,
 ) -> Result:
     """`reading` holds keywords for `load`. Whatever can be refused is refused before the fit starts."""
-    reading, beside = reading or {}, [mask, labels, label_names, b1]
-    given = [*inputs, *beside, *reading.values(), *settings.values()]
+    reading, request = reading or {}, anatomy or AnatomyRequest()
+    given = [*inputs, *request.paths, b1, *reading.values(), *settings.values()]
     destination = Destination(folder, RECORD, "fit", overwrite=overwrite, inputs=given)
+    parts: dict[str, Any] = {"report": report, "distribution": distribution}
     with destination.held():
-        for path in filter(None, beside):
-            check_file(path)
-        names = _read_names(label_names, labels)
+        request.check()
+        if b1:
+            check_file(b1)
         progress("Reading", 0, 1)
-        scan, maps = load_maps(load(inputs, lazy=True, **reading), {"mask": mask, "labels": labels, "b1": b1})
+        scan, maps = load_maps(load(inputs, lazy=True, **reading), {"b1": b1})
         files = FitFiles.of(scan)
-        destination.check(coming_files(files, report=report, distribution=distribution, labels=bool(labels)))
-        result = fit(scan, mask=maps.get("mask"), b1=maps.get("b1"), progress=progress, **settings)
+        destination.check(coming_files(files, labels=request.has_regions, **parts) + request.coming_files(files.name))
+        placement = placed(scan, request, settings.get("threads"), progress)
+        result = placement.judged(fit(scan, mask=placement.mask, b1=maps.get("b1"), progress=progress, **settings))
         del scan  # a signal that was read whole is not needed to write
-        regions = regions_of(result, maps.get("labels"), names, progress)
-        write_fit(result, destination, files, regions, report=report, distribution=distribution, progress=progress)
+        regions = regions_of(result, placement, None, progress)
+        write_fit(result, destination, files, regions, placement=placement, progress=progress, **parts)
     return result
+
+
+def placed(scan: Scan, request: AnatomyRequest, threads: int | None, progress: Progress = no_progress) -> Placement:
+    """A plain fit does without the libraries of anatomy."""
+    if not (request.paths or request.brain):
+        return Placement()
+    from t2spectra.workflows.anatomy.place import place
+    from t2spectra.workflows.regions import checked_layers
+
+    if request.needs_anatomy:
+        progress("Finding the anatomy", 0, 1)
+    placement = place(scan, request, threads)
+    if placement.has_regions:
+        checked_layers(placement, scan.shape)
+    return placement
 
 
 def load_maps(scan: Scan, paths: Mapping[Kind, Path | None]) -> tuple[Scan, dict[Kind, np.ndarray]]:
@@ -62,13 +78,3 @@ def load_maps(scan: Scan, paths: Mapping[Kind, Path | None]) -> tuple[Scan, dict
             maps[kind], notes = load_map(path, scan, kind)
             scan = replace(scan, notes=scan.notes + notes)
     return scan, maps
-
-
-def _read_names(path: Path | None, labels: Path | None) -> dict[int, str] | None:
-    if path is None:
-        return None
-    if labels is None:
-        raise InputError(f"{path} names regions, but there is no label image. Add --labels FILE.")
-    from t2spectra.io.lookup import read_label_names
-
-    return read_label_names(path)

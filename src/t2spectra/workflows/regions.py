@@ -1,6 +1,7 @@
 """Summarise a result by region, fit each region's mean decay, and write the tables."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,26 +10,37 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.layer import Layer
 from t2spectra.core.result import Result
 from t2spectra.core.space import on_grid
 from t2spectra.fitting.quality import predicted_decays
 from t2spectra.fitting.regions import Regions, measure_regions
 from t2spectra.io.lookup import read_label_names
 from t2spectra.io.tsv import write_table
+from t2spectra.workflows.anatomy.placement import Placement
 
 MAX_REGIONS = 20_000
 
 
 def summarise_regions(
-    result: Result, labels: ArrayLike, names: Mapping[int, str] | str | PathLike[str] | None = None
+    result: Result, labels: ArrayLike | Placement, names: Mapping[int, str] | str | PathLike[str] | None = None
 ) -> Regions:
-    """Statistics of each region of `labels`, which has the shape of the maps and 0 outside all regions.
+    """Statistics of each region of `labels`, which has the shape of the maps and 0 outside all regions; or of
+    all the regions that `find_anatomy` found.
 
     `names` is a dictionary or a lookup table's path. Mean decays are fitted too, unless the result was reopened.
     """
+    if isinstance(labels, Placement):
+        return measure_regions(result, checked_layers(labels, result.mask.shape))
     names = names or {}
     names = names if isinstance(names, Mapping) else read_label_names(names)
-    return measure_regions(result, _checked(labels, result.mask.shape), names)
+    return measure_regions(result, [Layer("labels", _checked(labels, result.mask.shape), names)])
+
+
+def checked_layers(placement: Placement, shape: tuple[int, ...]) -> list[Layer]:
+    if not placement.has_regions:
+        raise InputError("The anatomy holds no region. Ask for the brain, or give labels or lesions.")
+    return [replace(layer, labels=_checked(layer.labels, shape)) for layer in placement.layers if layer.labels.any()]
 
 
 def _checked(labels: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
@@ -67,4 +79,5 @@ def _long(regions: Regions, axis: str, points: np.ndarray, curves: Mapping[str, 
     for region, (label, name) in enumerate(zip(regions.labels.tolist(), regions.names, strict=True)):
         columns = [points.tolist(), *(curve[region].tolist() for curve in curves.values())]
         for values in zip(*columns, strict=True):
-            yield {"label": label, "name": name} | dict(zip((axis, *curves), values, strict=True))
+            point = dict(zip((axis, *curves), values, strict=True))
+            yield {"label": label, "name": name} | point | {"source": regions.sources[region]}
