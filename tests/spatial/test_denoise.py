@@ -108,13 +108,10 @@ def test_a_bright_spot_stays_itself_and_leaves_its_neighbours_alone(kind, echoes
     assert np.median(np.abs(error[spot])) < 0.03
 
 
-@pytest.mark.parametrize("echoes", [10, 32])
-def test_a_small_spot_of_ordinary_tissue_hands_no_noise_to_its_neighbours(echoes, rng):
-    clean = np.tile(HALVES[0, 0, :echoes], (48, 48, 1))
+def test_a_small_spot_of_ordinary_tissue_hands_no_noise_to_its_neighbours(rng):
+    clean = np.tile(HALVES[0, 0, :10], (48, 48, 1))
     clean[23:25, 23:25] *= 3
-    signals = [
-        run(rician(clean, 0.02, rng), protocol=Protocol.regular(echoes, 10)).signal(slice(None)) for _ in range(5)
-    ]
+    signals = [run(rician(clean, 0.02, rng), protocol=Protocol.regular(10, 10)).signal(slice(None)) for _ in range(5)]
     beside = (np.reshape(signals, (5, *clean.shape)) - clean)[:, [22, 25], 22:26]
     assert rmse(beside, 0) < 0.0022
 

@@ -6,18 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from t2spectra.core.compiled import kernel
+from t2spectra.core.space import slice_plane
 from t2spectra.solvers.lanes import add_scaled, store, unsigned, vectors_of
 
 COMPONENTS = 12  # of a decay, held as one vector; shorter trains are padded with zeros
 no_components, load_components = vectors_of(np.float32, COMPONENTS)
 SAMPLE = 20_000  # pairs, which give a median to 1%
 THICK = 2.0  # voxels this many times longer along an axis have no near neighbours along it
-
-
-def slice_plane(shape: tuple[int, ...], voxel_size: np.ndarray) -> list[int]:
-    """The two axes along which voxels lie closest."""
-    spacing = np.where(np.array(shape) > 1, voxel_size[: len(shape)].round(2), np.inf)
-    return sorted(np.argsort(spacing, kind="stable")[:2].tolist())
 
 
 @dataclass(frozen=True, eq=False)
