@@ -1,5 +1,7 @@
 """Every output of a fit, declared once: results, files, `fit.json`, BIDS and the report draw on this."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntFlag
 
@@ -15,18 +17,61 @@ class Output:
     @property
     def stem(self) -> str:
         """The file's name, without its extension."""
-        return self.name.removesuffix("_ms").removesuffix("_deg")
+        return re.sub(r"_(ms|deg)(_low|_high)?$", r"\2", self.name)
+
+    @property
+    def words(self) -> str:
+        """Its title, within a sentence."""
+        return self.title[0].lower() + self.title[1:] if self.title[1].islower() else self.title
 
 
-OUTPUTS = {
-    output.name: output
+def window_outputs(window: str) -> tuple[str, str]:
+    """The names of a window's share and of its T2."""
+    return "mwf" if window == "myelin" else f"{window}_fraction", f"{window}_t2_ms"
+
+
+def _of_window(name: str) -> Output:
+    """A window's outputs are told by their names, so that any tissue can have its own."""
+    if not (match := re.fullmatch(r"([a-z][a-z0-9_]*)_(fraction|t2_ms)(?:_(low|high))?", name)):
+        raise KeyError(name)
+    window, end = match[1].replace("_", " "), match[3]
+    what, unit, meaning = {
+        "fraction": ("fraction", "fraction", f"Share of {window} in the signal at time zero"),
+        "t2_ms": ("T2", "ms", f"Geometric mean T2 of {window}"),
+    }[match[2]]
+    title = f"{window.capitalize()} {what}"
+    if end:
+        title, meaning = f"{title}, {end} end", f"{end.capitalize()} end of the 90% interval of the {window} {what}"
+    return Output(name, title, unit, meaning)
+
+
+class _Outputs(dict[str, Output]):
+    """It lists those of the shipped tissues, and can look up those of any."""
+
+    def __missing__(self, name: str) -> Output:
+        return _of_window(name)
+
+
+_OF_OTHER_TISSUES = [
+    *(
+        name + end
+        for name in ("luminal_water_fraction", "water_t2_ms", "fat_fraction")
+        for end in ("", "_low", "_high")
+    ),
+    *("cellular_water_fraction", "cellular_water_t2_ms", "luminal_water_t2_ms", "water_fraction", "fat_t2_ms"),
+]
+
+OUTPUTS = _Outputs(
+    (output.name, output)
     for output in (
         Output("mwf", "Myelin water fraction", "fraction", "Share of the bins up to the myelin cutoff"),
         Output("mwf_low", "MWF, low end", "fraction", "Low end of the 90% interval of the myelin water fraction"),
         Output("mwf_high", "MWF, high end", "fraction", "High end of the 90% interval of the myelin water fraction"),
+        *map(_of_window, _OF_OTHER_TISSUES),
         Output("ie_fraction", "Intra/extracellular fraction", "fraction", "Share of the bins between the two cutoffs"),
         Output("free_water_fraction", "Free water fraction", "fraction", "Share of the bins above the second cutoff"),
         Output("geometric_mean_t2_ms", "Mean T2", "ms", "Geometric mean T2 of the whole distribution"),
+        Output("main_peak_t2_ms", "Main peak's T2", "ms", "Geometric mean T2 of the largest peak"),
         Output("myelin_t2_ms", "Myelin water T2", "ms", "Geometric mean T2 of the myelin window"),
         Output("ie_t2_ms", "Intra/extracellular T2", "ms", "Geometric mean T2 of the intra/extracellular window"),
         Output("free_water_t2_ms", "Free water T2", "ms", "Geometric mean T2 of the free water window"),
@@ -47,7 +92,13 @@ OUTPUTS = {
         Output("distribution", "T2 distribution", "fraction", "Share of each T2 bin; sums to 1", axis="t2_ms"),
         Output("fitted_decays", "Fitted decays", "signal units", "The predicted echoes", axis="echo_times_ms"),
     )
-}
+)
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """As tables list them: a lab's own first."""
+    places = {name: place for place, name in enumerate(OUTPUTS)}
+    return sorted(names, key=lambda name: (places.get(name, -1), OUTPUTS[name].title.replace("low end", "")))
 
 
 class Flag(IntFlag):
@@ -67,7 +118,7 @@ FLAG_MEANINGS = {
     Flag.CLIPPED: "clipped at the scan's highest value: those echoes were left out",
     Flag.TOO_NOISY: "too noisy",
     Flag.UNEXPLAINED: "not explained by the model",
-    Flag.PEAK_ACROSS_CUTOFF: "main peak lies across the myelin cutoff",
+    Flag.PEAK_ACROSS_CUTOFF: "main peak lies across the cutoff",
     Flag.NOT_CONVERGED: "the solver did not converge",
     Flag.BLANKED: "echoes blanked to zero: they were left out",
 }

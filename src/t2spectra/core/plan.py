@@ -10,6 +10,7 @@ from t2spectra.core.noise import NoiseModel
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import T1_MS, Physics, Pulses, SliceProfile
 from t2spectra.core.settings import Settings
+from t2spectra.core.tissue import BRAIN, Tissue
 
 Origin = Literal["given", "header", "model", "estimated", "default"]
 
@@ -26,6 +27,7 @@ class Plan:
     noise: NoiseModel = field(default_factory=NoiseModel)
     calibration: Calibration | None = None  # what the scan shows, whether or not it is applied
     left_out: dict[int, str] = field(default_factory=dict)  # the numbers of echoes that proved of no use, and why
+    tissue: Tissue = BRAIN
 
     def is_open(self, name: str) -> bool:
         return name not in self.origins
@@ -42,6 +44,13 @@ class Plan:
         changed = {name: value for name, value in values.items() if value != getattr(self.settings, name)}
         origins: dict[str, Origin] = self.origins | dict.fromkeys(changed, "estimated")
         return replace(self, settings=replace(self.settings, **changed), origins=origins) if changed else self
+
+    @property
+    def cutoffs_ms(self) -> tuple[float, ...]:
+        """Where each of the tissue's windows but the last ends."""
+        settings, own = self.settings, self.tissue.cutoffs_ms
+        given = settings.myelin_cutoff_ms or settings.cutoff_ms, settings.free_water_cutoff_ms, *[None] * len(own)
+        return tuple(chosen or usual for chosen, usual in zip(given, own, strict=False))
 
     @property
     def applied(self) -> Calibration | None:

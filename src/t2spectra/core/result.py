@@ -7,18 +7,21 @@ import numpy as np
 
 from t2spectra.core.calibration import Calibration
 from t2spectra.core.checks import Check, overall
-from t2spectra.core.outputs import OUTPUTS, Flag
+from t2spectra.core.errors import InputError
+from t2spectra.core.outputs import OUTPUTS, Flag, in_order
 from t2spectra.core.plan import Plan
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.scan import Acquisition
 from t2spectra.core.settings import Settings
 from t2spectra.core.space import Space
+from t2spectra.core.spectrum import LEAST_PEAK, peaks
+from t2spectra.core.tissue import Tissue
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """Each name in `outputs.OUTPUTS` is an attribute: an array of the signal's leading shape, NaN where nothing
-    was fitted, or None if the method does not give it.
+    was fitted, or None if the method or the tissue does not give it. So are the outputs of a lab's own tissue.
 
     Only the voxels of `mask` are held, in the order of `signal[mask]`. Those flagged NOT_FINITE are NaN.
     """
@@ -38,15 +41,17 @@ class Result:
     checks: tuple[Check, ...] = ()  # the lines of the verdict
 
     def __getattr__(self, name: str) -> Any:
-        if name not in OUTPUTS:
-            raise AttributeError(f"A result has no {name!r}. Its maps are: {', '.join(OUTPUTS)}.")
+        if name not in OUTPUTS and name not in vars(self).get("voxels", ()):
+            raise AttributeError(
+                f"A result has no {name!r}. Its maps are: {', '.join(in_order(vars(self).get('voxels', ())))}."
+            )
         return self.expand(self.voxels[name]) if name in self.voxels else None
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *OUTPUTS]
+        return [*super().__dir__(), *self.voxels]
 
     def __repr__(self) -> str:
-        return f"<Result of {self.estimator['name']}: {len(self.voxels['mwf'])} voxels in shape {self.mask.shape}>"
+        return f"<Result of {self.estimator['name']}: {len(self.voxels['flags'])} voxels in shape {self.mask.shape}>"
 
     def expand(self, values: np.ndarray) -> np.ndarray:
         """Put one row of `values` at each voxel of the mask; elsewhere is NaN, or 0 for integers."""
@@ -61,6 +66,20 @@ class Result:
     def settings(self) -> Settings:
         """As they were resolved; `plan.origins` tells by what."""
         return self.plan.settings
+
+    @property
+    def tissue(self) -> Tissue:
+        return self.plan.tissue
+
+    @property
+    def leads(self) -> tuple[str, ...]:
+        """The outputs that were asked for. Each has `{name}_low` and `{name}_high`, if the method gives an interval."""
+        return self.tissue.leads
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of those that it has, in the order of tables. `OUTPUTS[name]` describes each."""
+        return in_order(self.voxels)
 
     @property
     def protocol(self) -> Protocol:
@@ -83,6 +102,25 @@ class Result:
     @property
     def echo_times_ms(self) -> np.ndarray:
         return self.protocol.echo_times_ms
+
+    def peaks(self) -> list[dict[str, Any]]:
+        """A row for each peak: of each decay, counted from 1, or of an image's mean distribution."""
+        if "distribution" not in self.voxels:
+            raise InputError("This result was saved without its distributions. Fit it again without --no-distribution.")
+        spectra, decays = self.voxels["distribution"], (np.flatnonzero(self.mask) + 1).tolist()
+        if self.mask.ndim >= 2:
+            total = spectra.sum(0, float, keepdims=True, where=np.isfinite(spectra[:, :1]))
+            spectra, decays = total / max(total.sum(), 1e-9), ["mean"]
+        shares, t2_ms, widths = peaks(spectra, self.t2_ms)
+        return [
+            {
+                "decay": decays[at[0]],
+                "t2_ms": t2_ms[at].item(),
+                "fraction": shares[at].item(),
+                "width": widths[at].item(),
+            }
+            for at in zip(*np.nonzero(shares >= LEAST_PEAK), strict=True)
+        ]
 
     def flag_counts(self) -> dict[Flag, int]:
         return {flag: int(np.count_nonzero(self.voxels["flags"] & flag.value)) for flag in Flag}

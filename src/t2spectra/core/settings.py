@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any, Self
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.tissue import BRAIN, SHIPPED, load_tissue
 
 RULES = ("none", "chi2", "lcurve", "gcv", "discrepancy", "fixed")
 CALIBRATION_OPTIONS = ("echoes", "first_echo", "spin_echo", "slice_profile", "refocusing_width", "coils", "threads")
-MYELIN_CUTOFF_MS = 40.0
-FREE_WATER_CUTOFF_MS = 200.0
+MYELIN_CUTOFF_MS, FREE_WATER_CUTOFF_MS = BRAIN.cutoffs_ms
 
 Need = tuple[str, Callable[["Settings"], bool]]
 _B1_MAP: Need = "a B1 map and its unit", lambda settings: settings.b1_unit is not None
+_BRAIN: Need = "the tissue 'brain'", lambda settings: settings.tissue == "brain"
 _NO_CALIBRATION: Need = "calibration 'none'", lambda settings: settings.calibration in (None, "none")
 
 
@@ -42,15 +43,24 @@ def _listed(numbers: Any) -> str:
     )
 
 
-def _calibration(text: Any) -> str:
-    return str(text).lower() if str(text).lower() in ("scan", "none") else str(text)
+def _word_or_path(*words: str) -> Callable[[Any], str]:
+    return lambda text: str(text).lower() if str(text).lower() in words else str(text)
 
 
 @dataclass(frozen=True)
 class Settings:
     """None leaves a choice to the scan or the method."""
 
-    method: str = option("network", "How to estimate the distribution.", choices=("network", "nnls"))
+    tissue: str = option(
+        "brain",
+        "What was scanned, which sets the prior, maps and checks: brain, prostate, muscle, any, or a tissue's file.",
+        _word_or_path(*SHIPPED),
+    )
+    method: str = option(
+        None,
+        "How to estimate the distribution: network for brain, pools for prostate and muscle, nnls for any.",
+        choices=("network", "nnls", "pools"),
+    )
     model: str = option("default", "A shipped model's name, or the path of one.", str, only="network")
     spatial: bool | None = option(
         None, "Use each voxel's neighbours. On for images, except with NNLS and the paper's models.", bool
@@ -59,7 +69,7 @@ class Settings:
         None,
         "Where the scanner's physics comes from: scan, none, or a file from `t2spectra calibrate`. For images it is "
         "scan, except with NNLS on scans that are not 2-D.",
-        _calibration,
+        _word_or_path("scan", "none"),
     )
     degibbs: bool = option(False, "Remove Gibbs ringing first.", bool)
     coils: int | None = option(
@@ -74,9 +84,22 @@ class Settings:
         None,
         "Longest T2 of myelin water: 40, less where the tissue's T2 is short, or the model's own.",
         within=(0.1, 1e4),
+        needs=_BRAIN,
     )
     free_water_cutoff_ms: float | None = option(
-        None, "Longest T2 of intra/extracellular water: 200, or in step with the first cutoff.", within=(0.1, 1e5)
+        None,
+        "Longest T2 of intra/extracellular water: 200, or in step with the first cutoff.",
+        within=(0.1, 1e5),
+        needs=_BRAIN,
+    )
+    cutoff_ms: float | None = option(
+        None,
+        "For other tissue, where its first window ends; 200 in the prostate.",
+        within=(0.01, 1e5),
+        needs=(
+            "a tissue other than brain, and the method 'network' or 'nnls'",
+            lambda settings: settings.tissue != "brain" and settings.method != "pools",
+        ),
     )
 
     echoes: str | None = option(None, "Echoes to keep, counted from 1, such as 1-20 or 2-8,10.", _listed)
@@ -166,6 +189,9 @@ class Settings:
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
+        if self.method is None:
+            tissue = load_tissue(_word_or_path(*SHIPPED)(self.tissue))
+            object.__setattr__(self, "method", tissue.method if self.model == "default" else "network")
         for setting in fields(self):
             value = getattr(self, setting.name)
             if value is None and setting.default is None:
@@ -176,7 +202,7 @@ class Settings:
             if only not in (None, self.method) and value != setting.default:
                 raise InputError(
                     f"{setting.name}={value!r} applies to method '{only}' alone, and the method is '{self.method}'. "
-                    + (_NETWORK_IS_FIXED if only == "nnls" else "Drop one of the two.")
+                    + (_NETWORK_IS_FIXED if self.method == "network" else "Drop one of the two.")
                 )
         if self.t2_min_ms >= self.t2_max_ms:
             raise InputError(f"t2_min_ms ({self.t2_min_ms:g}) must be below t2_max_ms ({self.t2_max_ms:g}).")
@@ -202,7 +228,8 @@ class Settings:
     def recorded(self) -> dict[str, Any]:
         """As outputs give them: a file's path can tell of a patient or a site."""
         calibration = self.calibration if self.calibration in (None, "scan", "none") else "file"
-        return asdict(self) | {"model": Path(self.model).name, "calibration": calibration}
+        files = {"tissue": Path(self.tissue).name, "model": Path(self.model).name, "calibration": calibration}
+        return asdict(self) | files
 
 
 _NETWORK_IS_FIXED = (

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from t2spectra.core.settings import FREE_WATER_CUTOFF_MS, MYELIN_CUTOFF_MS
+from t2spectra.core.tissue import Tissue
 from t2spectra.simulation.protocols import ProtocolRange
 from t2spectra.simulation.schema import Count, Positive, Range, Share, Table, checked, read_toml
 from t2spectra.simulation.tissues import Prior, prior_from
@@ -78,6 +79,7 @@ class Recipe(Table, frozen=True, kw_only=True):
     protocol: ProtocolRange
     grid: Grid = Grid()
     windows: Cutoffs = Cutoffs()
+    maps: Tissue | None = None  # where the recipe names its windows, as a tissue's file does
     inputs: Inputs = Inputs()
     network: Layers = Layers()
     data: Data = Data()
@@ -123,4 +125,9 @@ def load_recipe(name_or_path: str | Path, **changes: dict[str, Any]) -> Recipe:
             tissue = {"include": {tissue: 1}}
         if isinstance(tissue, dict):
             values[name] = prior_from(tissue, f"{name_or_path}, {name}")
+    if isinstance(values.get("windows"), list):
+        own = {key: values.pop(key) for key in ("leads", "windows", "checks") if key in values}
+        values["maps"] = {"name": values["name"]} | own
+        first, second, *_ = *checked(values["maps"], Tissue, name_or_path).cutoffs_ms, 1e6, 1e7
+        values["windows"] = {"myelin_cutoff_ms": first, "free_water_cutoff_ms": second}
     return checked(values, Recipe, name_or_path)

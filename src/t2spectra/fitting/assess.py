@@ -45,10 +45,11 @@ class Assessor:
         if self._plan.settings.fitted_decays:
             unit_decays = np.abs(self._forward.decays(distribution, angle, selectivity))
             outputs["fitted_decays"] = unit_decays * outputs["proton_density"][:, None] * self._plan.gains
-        if "mwf_low" in outputs and self._plan.applied:
+        if "mwf_low" in outputs and self._plan.applied and self._plan.tissue.is_brain:
             _widen(outputs, self._plan.applied.mwf_margin)
-        across = np.empty(len(noise), bool)
-        quality.peak_across(distribution, self._spectrum.myelin_bins, across)
+        across = np.zeros(len(noise), bool)
+        if self._spectrum.ends:
+            quality.peak_across(distribution, self._spectrum.ends[0], across)
         # Denoising lowers the noise, but nothing helps a voxel that is at the noise floor.
         lowest_snr = np.maximum(quality.LOWEST_SNR * np.sqrt(np.fmin(given.noise_left, 1)), 3)
         reasons = {Flag.TOO_NOISY: snr < lowest_snr, Flag.UNEXPLAINED: unexplained, Flag.PEAK_ACROSS_CUTOFF: across}

@@ -27,10 +27,8 @@ NEAR_DEG = 5  # a given angle this far past what is modelled is taken as that li
 
 class VoxelFit:
     def __init__(self, plan: Plan, method: Method) -> None:
-        settings = plan.settings
-        assert settings.myelin_cutoff_ms and settings.free_water_cutoff_ms
         self._plan, self._method, self._estimator = plan, method, method.estimator(plan)
-        self._spectrum = Spectrum(self._estimator.t2_ms, settings.myelin_cutoff_ms, settings.free_water_cutoff_ms)
+        self._spectrum = Spectrum(self._estimator.t2_ms, plan)
         self._assess = Assessor(plan, self._estimator, self._spectrum)
         self._per_gain = 1 / plan.gains if plan.applied else None
 
@@ -121,6 +119,8 @@ class VoxelFit:
             measured *= np.nan_to_num(peak / scale, nan=1)[:, None]
 
         outputs = self._estimator(given)
+        if "mwf_low" in outputs:
+            outputs |= self._spectrum.named_interval(outputs.pop("mwf_low"), outputs.pop("mwf_high"))
         outputs |= self._spectrum.maps(outputs["distribution"])
         residual = self._assess(outputs, given, measured)
         for name, values in outputs.items():

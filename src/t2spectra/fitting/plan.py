@@ -13,6 +13,7 @@ from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import TYPICAL_WIDTH
 from t2spectra.core.scan import Scan
 from t2spectra.core.settings import Settings
+from t2spectra.core.tissue import Tissue, load_tissue
 from t2spectra.estimators.base import Method
 
 
@@ -25,6 +26,15 @@ def method_of(settings: Settings) -> Method:
     from t2spectra.estimators.network import Network
 
     return Network(load_model(settings.model, settings.device))
+
+
+def tissue_of(settings: Settings) -> Tissue:
+    """The one that is given or, if none is, the one whose windows the model's recipe names."""
+    if settings.tissue == "brain" and settings.method == "network":
+        from t2spectra.estimators.models import load_model
+
+        return load_model(settings.model, settings.device).card.recipe.maps or load_tissue("brain")
+    return load_tissue(settings.tissue)
 
 
 def first_plan(scan: Scan, protocol: Protocol, settings: Settings, method: Method, given: Calibration | None) -> Plan:
@@ -41,27 +51,46 @@ def first_plan(scan: Scan, protocol: Protocol, settings: Settings, method: Metho
             f"scan's are {protocol.spacing_ms:g} ms apart from {protocol.first_interval_ms:g}. "
             "Give one for its sequence."
         )
-    plan = Plan(settings, protocol, dict.fromkeys(settings.given, "given"))
+    tissue = _checked_tissue(settings)
+    plan = Plan(settings, protocol, dict.fromkeys(settings.given, "given"), tissue=tissue)
+    if settings.method == tissue.method:
+        plan = replace(plan, origins=plan.origins | {"method": "default"})
     if protocol.irregular_times_ms:  # plain exponentials, which no pulse shapes
         plan = plan.settle("default", slice_profile="hard", calibration="none")
     plan = plan.settle("given", slice_profile="2d" if settings.refocusing_width else None)
     plan = plan.settle("header", slice_profile={"2D": "2d", "3D": "hard", None: None}[scan.acquisition.dimensions])
     plan = method.settle(plan.settle("default", spatial=None if scan.is_image else False))
-    scales = (1.0, *LADDER) if method.takes_time_scale else (1.0,)
+    scales = (1.0, *LADDER) if method.takes_time_scale and tissue.is_brain else (1.0,)
     if all(objections := [method.objection(replace(plan, time_scale=scale)) for scale in scales]):
         raise InputError(objections[0])
     return plan
 
 
+def _checked_tissue(settings: Settings) -> Tissue:
+    tissue, method = tissue_of(settings), settings.method
+    if method == "pools" and not tissue.has_pools:
+        raise InputError(
+            f"The tissue '{tissue.name}' has no pools. Give --tissue prostate or muscle, or drop --method."
+        )
+    if method != "pools" and tissue.windows and not tissue.cutoffs_ms:
+        raise InputError(
+            f"The pools of '{tissue.name}' overlap in T2, so the method '{method}' cannot part them. "
+            "Drop --method and --model or, for the distribution alone, give --tissue any."
+        )
+    if settings.cutoff_ms and not tissue.windows:
+        raise InputError(f"The tissue '{tissue.name}' has no windows. Drop --cutoff, or name some in a tissue's file.")
+    return tissue
+
+
 def final_plan(plan: Plan, method: Method, time_scale: float) -> Plan:
     """With defaults for all that is still open."""
-    if not method.takes_time_scale:
+    if not (method.takes_time_scale and plan.tissue.is_brain):
         time_scale = 1.0
-    myelin_ms, free_water_ms = (cutoff * time_scale for cutoff in method.cutoffs_ms)
     scaled: Origin = "default" if time_scale == 1 else "estimated"
-    plan = plan.settle(scaled, myelin_cutoff_ms=myelin_ms)
-    assert plan.settings.myelin_cutoff_ms
-    plan = plan.settle(scaled, free_water_cutoff_ms=_above(plan.settings.myelin_cutoff_ms, myelin_ms, free_water_ms))
+    if plan.tissue.is_brain:
+        myelin_ms, free_ms = (cutoff * time_scale for cutoff in method.cutoffs_ms)
+        plan = plan.settle(scaled, myelin_cutoff_ms=myelin_ms)
+        plan = plan.settle(scaled, free_water_cutoff_ms=_above(plan.cutoffs_ms[0], myelin_ms, free_ms))
     plan = plan.settle("default", spatial=True, calibration="scan" if plan.calibration else "none")
     if found := plan.applied:
         width = found.slice_pulses.refocusing_width if found.slice_pulses else None

@@ -19,6 +19,7 @@ INTERVAL_WIDTH = (0.2, 0.5)
 ECHOES = (12, 6)
 HIGHEST_MWF = (0.45, 0.6)  # the cord, which has the most, stays under 0.4
 SAMPLE = 20_000
+_NOT_TISSUE = "free_water_fraction", "fat_fraction"
 _DISTRUST = ~(Flag.CLIPPED | Flag.BLANKED)  # those two are dealt with
 
 
@@ -29,9 +30,10 @@ def percentile(values: np.ndarray, percent: float = 50) -> float:
 
 
 def tissue_rows(result: Result) -> np.ndarray:
-    """A sample of the rows that are not mostly fluid; of all rows, if hardly any is."""
+    """A sample of the rows that are not mostly fluid or fat; of all rows, if hardly any is."""
     rows = np.arange(0, len(result.voxels["flags"]), len(result.voxels["flags"]) // SAMPLE + 1)
-    tissue = rows[~(result.voxels["free_water_fraction"][rows] > 0.5)]
+    aside = next((result.voxels[name] for name in _NOT_TISSUE if name in result.voxels), None)
+    tissue = rows if aside is None else rows[~(aside[rows] > 0.5)]
     return tissue if len(tissue) > 0.01 * len(rows) else rows
 
 
@@ -40,12 +42,14 @@ def quality_figures(result: Result) -> dict[str, float]:
     voxels, rows = result.voxels, tissue_rows(result)
     figures: dict[str, float] = {"voxels": len(voxels["flags"])} | {
         f"median_{name}": percentile(voxels[name][rows])
-        for name in ("snr", "flip_angle_deg", "misfit", "mwf", "geometric_mean_t2_ms")
+        for name in ("snr", "flip_angle_deg", "misfit", *result.leads, "geometric_mean_t2_ms")
     }
     figures["flagged_share"] = int(np.count_nonzero(voxels["flags"][rows] & _DISTRUST.value)) / len(rows)
     figures["worst_echo_misfit"] = percentile(np.abs(result.echo_misfit), 100)
-    if "mwf_low" in voxels:
-        figures["median_mwf_interval_width"] = percentile(voxels["mwf_high"][rows] - voxels["mwf_low"][rows])
+    for name in result.leads:
+        if f"{name}_low" in voxels:
+            widths = voxels[f"{name}_high"][rows] - voxels[f"{name}_low"][rows]
+            figures[f"median_{name}_interval_width"] = percentile(widths)
     return figures
 
 
@@ -58,7 +62,7 @@ def judge(result: Result) -> tuple[Check, ...]:
         _faults(result),
         _echoes(result, figures["worst_echo_misfit"], figures["median_snr"]),
         _flags(result, figures["flagged_share"]),
-        _myelin(result, figures["median_mwf"]),
+        _myelin(result, figures["median_mwf"]) if result.tissue.is_brain else None,
         _interval(figures["median_mwf_interval_width"]) if "median_mwf_interval_width" in figures else None,
     ]
     return tuple(filter(None, found))

@@ -17,7 +17,7 @@ from t2spectra.io.nifti.geometry import is_placeholder
 from t2spectra.report.methods import describe_echoes, methods
 from t2spectra.report.packing import pack_curves, packed_size
 from t2spectra.report.rendering import listed, setting_text, write_page
-from t2spectra.report.styles import measures, sample, short_title
+from t2spectra.report.styles import sample, short_title
 from t2spectra.report.viewer import curves, viewer_data
 
 ROOM = 9_000_000  # characters for arrays, which keeps the page within 10 MB
@@ -104,11 +104,10 @@ def _facts(result: Result) -> list[str]:
 
 def _windows(result: Result) -> dict[str, float | None]:
     """Where each named part of the spectrum ends."""
-    return {
-        "myelin": result.settings.myelin_cutoff_ms,
-        "intra/extracellular": result.settings.free_water_cutoff_ms,
-        "free water": float(result.t2_ms[-1]),
-    }
+    if result.settings.method == "pools":  # they overlap
+        return {}
+    ends = *result.plan.cutoffs_ms, float(result.t2_ms[-1])
+    return {window.words: end for window, end in zip(result.tissue.windows, ends, strict=False)}
 
 
 def _spread(values: np.ndarray) -> list[float]:
@@ -121,7 +120,7 @@ def _spread(values: np.ndarray) -> list[float]:
 
 def _histograms(result: Result) -> dict[str, Any]:
     maps = {name: sample(result.voxels[name]) for name in ("snr", "flip_angle_deg")}
-    main = measures(result.voxels)[0]
+    main = result.leads[0]
     if f"{main}_low" in result.voxels:
         maps["interval"] = sample(result.voxels[f"{main}_high"]) - sample(result.voxels[f"{main}_low"])
     histograms = {}
@@ -150,7 +149,7 @@ def _region_data(result: Result, regions: Regions) -> dict[str, Any]:
     count = min(len(regions), MAX_REGIONS)
     table = regions.table()[:count]
     examples = [sample(rows, min(_SPECTRA_A_REGION, _REGION_SPECTRA // count)) for rows in regions.members[:count]]
-    main = measures(result.voxels)[0]
+    main = result.leads[0]
     titles = {name.format(main): title.format(short_title(main)) for name, title in _REGION_COLUMNS.items()}
     data: dict[str, Any] = {
         "labels": [str(row["label"]) for row in table],

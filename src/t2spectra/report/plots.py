@@ -27,7 +27,7 @@ _EDGES = ((0.03, 0.5), (0.97, 0.5), (0.5, 0.965), (0.5, 0.03))  # left, right, t
 
 def plot_map(
     result: Result,
-    name: str = "mwf",
+    name: str | None = None,
     index: int | None = None,
     *,
     ax: Axes | None = None,
@@ -36,7 +36,11 @@ def plot_map(
     cmap: Any = None,
     colorbar: bool = True,
 ) -> Axes:
-    """One slice of a map, oriented and coloured as in the report; the middle fitted slice unless `index` is given."""
+    """One slice of a map, oriented and coloured as in the report; the middle fitted slice unless `index` is given.
+
+    Without a `name`, it is the map that the tissue leads with.
+    """
+    name = name or result.leads[0]
     if result.mask.ndim < 2:
         raise InputError("This result holds independent decays, and has no map. Use plot_spectrum or plot_decay.")
     if name not in (names := [*scalar_maps(result), "flags"]):
@@ -83,8 +87,8 @@ def plot_spectrum(result: Result, where: Where = None, *, ax: Axes | None = None
     if len(rows) > 1:
         drawn = spectra[sample(rows, _VOXELS_DRAWN)]
         ax.plot(result.t2_ms, drawn.T, color=mean.get_color(), linewidth=0.5, alpha=0.15, zorder=1)
-    for cutoff_ms in (result.settings.myelin_cutoff_ms, result.settings.free_water_cutoff_ms):
-        ax.axvline(cutoff_ms or np.nan, color="0.6", linewidth=0.8, linestyle=":")
+    for cutoff_ms in result.plan.cutoffs_ms:
+        ax.axvline(cutoff_ms, color="0.6", linewidth=0.8, linestyle=":")
     ax.set(xscale="log", xlim=result.t2_ms[[0, -1]], xlabel="T2 (ms)", ylabel="Fraction")
     _plain_log_ticks(ax.xaxis)
     return ax

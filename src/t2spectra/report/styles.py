@@ -1,6 +1,7 @@
 """How each map is named and coloured, on the page and in plots alike."""
 
-from collections.abc import Container
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from t2spectra.core.outputs import OUTPUTS
+from t2spectra.core.outputs import OUTPUTS, in_order
 from t2spectra.core.result import Result
 
 _SAMPLE = 20_000
@@ -25,14 +26,10 @@ class Style:
     log: bool = False
 
 
-def measures(names: Container[str], column: str = "{}") -> list[str]:
+def measures(names: Collection[str], column: str = "{}") -> list[str]:
     """The fractions and T2s of tissue whose `column` is among `names`. The first is the one that a page leads with."""
-    found = [
-        name
-        for name, output in OUTPUTS.items()
-        if output.unit in ("fraction", "ms") and not output.axis and name == _of_interval(name)
-    ]
-    return [name for name in found if column.format(name) in names]
+    pattern = re.compile(re.escape(column).replace(r"\{\}", r"(mwf|[a-z][a-z0-9_]*_(?:fraction|t2_ms))"))
+    return in_order(match[1] for name in names if (match := pattern.fullmatch(name)))
 
 
 def short_title(name: str) -> str:

@@ -20,11 +20,12 @@ from t2spectra.io.nifti.geometry import is_placeholder
 from t2spectra.io.results.tables import layout_of
 from t2spectra.report.orientation import view_of
 from t2spectra.report.packing import Packed, pack, pack_curves, pack_texts, packed_size
-from t2spectra.report.styles import Style, colour_table, map_style, measures, sample, short_title
+from t2spectra.report.styles import Style, colour_table, map_style, sample, short_title
 
 PICTURED = (  # after the leading map
-    "water_t2_ms",
     "geometric_mean_t2_ms",
+    "main_peak_t2_ms",
+    "cellular_water_t2_ms",
     "ie_t2_ms",
     "free_water_fraction",
     "flip_angle_deg",
@@ -49,7 +50,7 @@ def viewer_data(
     `members` holds each region's rows of `result.voxels`.
     """
     styles = {name: map_style(result, name) for name in scalar_maps(result)}
-    main = measures(styles)[0]
+    main = result.leads[0]
     overlap_of_row, overlaps = overlaps_of(members, len(result.voxels["flags"]))
     codes = {"flags": result.voxels["flags"], "overlap": overlap_of_row}
     data: dict[str, Any] = {
@@ -120,7 +121,7 @@ def _image(
     numbers, mask = view.turn(_row_numbers(result)), view.turn(result.mask)
     slices = np.flatnonzero(mask.any((1, 2)))
     down, right = (_extent(mask.any(others)) for others in ((0, 2), (0, 1)))
-    names = [name for name in dict.fromkeys([measures(styles)[0], *PICTURED]) if name in styles]
+    names = [name for name in dict.fromkeys([*result.leads, *PICTURED]) if name in styles]
     outlined = {
         title: view.turn(on_grid(labels, result.mask.shape, f"The outline {title!r}"))
         for title, labels in outlines.items()

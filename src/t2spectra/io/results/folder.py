@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from t2spectra.core.errors import InputError
-from t2spectra.core.outputs import FLAG_MEANINGS, OUTPUTS
+from t2spectra.core.outputs import FLAG_MEANINGS, OUTPUTS, in_order
 from t2spectra.core.parallel import Progress
 from t2spectra.core.paths import expanded
 from t2spectra.core.result import Result
@@ -22,7 +22,7 @@ from t2spectra.io.nifti.writer import MapWriter, file_positions
 from t2spectra.io.results import tables as result_tables
 from t2spectra.io.results.plans import describe_plan, read_checks, read_plan
 
-RECORD = "fit.json"
+RECORD, PEAKS = "fit.json", "peaks.tsv"
 SCALES = {"%": 100.0, "s": 0.001}  # from fractions and milliseconds to the units that a file may have instead
 _BIDS_LEVELS = ("", "anat/", "ses-*/anat/", "sub-*/anat/", "sub-*/ses-*/anat/")
 _LIBRARIES = ("t2spectra", "numpy", "scipy", "numba", "onnxruntime", "nibabel")
@@ -54,13 +54,15 @@ class FitFiles:
 
     def holding(self, output: str) -> list[str]:
         """The output's file, then any that go with it."""
-        return [file_name(output, self.table_extension)]
+        return [file_name(output, self.table_extension), *[PEAKS] * (output == "main_peak_t2_ms")]
 
     def unit(self, output: str) -> str:
         return OUTPUTS[output].unit
 
     def write(self, result: Result, folder: Path, outputs: Sequence[str], progress: Progress) -> None:
-        files = {name: self.holding(name)[0] for name in _in_order(outputs)}
+        files = {name: self.holding(name)[0] for name in in_order(outputs)}
+        if "main_peak_t2_ms" in files and "distribution" in result.voxels:
+            result_tables.write_peaks(result, folder / self.name(PEAKS))
         if self.table_extension:
             result_tables.write_tables(result, folder, files)
             return
@@ -70,10 +72,6 @@ class FitFiles:
             progress("Writing", done, total)
             writer.write(folder / file, name, _scale(name, self.unit(name)))
             done += result.voxels[name].size
-
-
-def _in_order(outputs: Iterable[str]) -> list[str]:
-    return sorted(outputs, key=list(OUTPUTS).index)
 
 
 def _scale(output: str, unit: str) -> float:
@@ -89,7 +87,7 @@ def describe(result: Result, names: Iterable[str] | None = None, files: FitFiles
             name: {"file": files.holding(name)[0]}
             | {key: value for key, value in asdict(OUTPUTS[name]).items() if value and key != "name"}
             | {"unit": files.unit(name)}
-            for name in _in_order(result.voxels if names is None else names)
+            for name in in_order(result.voxels if names is None else names)
         },
         "flags": {
             str(flag.name).lower(): {"bit": flag.value, "meaning": meaning, "voxels": counts[flag]}
@@ -102,7 +100,7 @@ def describe(result: Result, names: Iterable[str] | None = None, files: FitFiles
         "sources": list(result.sources),
         "acquisition": asdict(result.acquisition),
         "shape": list(result.mask.shape),
-        "voxels": len(result.voxels["mwf"]),
+        "voxels": len(result.voxels["flags"]),
         "affine": np.asarray(result.affine).tolist(),
         "echo_times_ms": result.echo_times_ms.tolist(),
         "echo_misfit": [float(value) if np.isfinite(value) else None for value in result.echo_misfit],
@@ -169,7 +167,7 @@ def _read_images(paths: dict[str, Path], shape: tuple[int, ...]) -> tuple[np.nda
     for file in files.values():
         if file.shape[: len(shape)] != shape:
             raise InputError(f"{file.path} has shape {file.shape}, and the fit {shape}. Restore it, or fit again.")
-    mask = (np.isfinite(files["mwf"].read(0)) | (files["flags"].read(0) != 0)).reshape(shape)
+    mask = (np.isfinite(files["geometric_mean_t2_ms"].read(0)) | (files["flags"].read(0) != 0)).reshape(shape)
     positions = file_positions(mask)
     voxels = {}
     for name, file in files.items():
@@ -177,4 +175,4 @@ def _read_images(paths: dict[str, Path], shape: tuple[int, ...]) -> tuple[np.nda
         for index, column in enumerate(columns):
             column[:] = file.read(index).ravel(order="F")[positions]
         voxels[name] = columns.T if OUTPUTS[name].axis else columns[0]
-    return mask, voxels, files["mwf"].geometry
+    return mask, voxels, files["flags"].geometry

@@ -12,6 +12,7 @@ from t2spectra.core.plan import Plan
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.result import Result
 from t2spectra.core.settings import Settings
+from t2spectra.core.tissue import BRAIN, Tissue
 from t2spectra.io.results.calibration import as_record, from_record
 
 
@@ -20,6 +21,7 @@ def describe_plan(result: Result) -> dict[str, Any]:
     return {
         "verdict": result.verdict,
         "checks": [asdict(check) | {"grade": check.grade.name.lower()} for check in result.checks],
+        "tissue": msgspec.json.decode(msgspec.json.encode(plan.tissue)),
         "settings": plan.settings.recorded(),
         "origins": {setting.name: plan.origins.get(setting.name, "default") for setting in fields(Settings)},
         "calibration": plan.calibration and as_record(plan.calibration),
@@ -42,6 +44,7 @@ def read_plan(record: dict[str, Any], path: Path) -> Plan:
         msgspec.convert(record.get("noise_model", {"coils": settings.coils or 1}), NoiseModel),
         from_record(record["calibration"], path) if record.get("calibration") else None,
         {int(echo): why for echo, why in record.get("left_out_echoes", {}).items()},
+        msgspec.convert(record["tissue"], Tissue) if "tissue" in record else BRAIN,
     )
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,7 +13,7 @@ from t2spectra.core.outputs import OUTPUTS
 from t2spectra.core.parallel import chunks
 from t2spectra.core.result import Result
 from t2spectra.core.scan import Scan
-from t2spectra.io.tsv import as_text
+from t2spectra.io.tsv import as_text, write_table
 
 DELIMITERS = {".tsv": "\t", ".csv": ","}
 _ROWS_AT_ONCE = 1024
@@ -44,6 +45,16 @@ def write_tables(result: Result, folder: Path, files: dict[str, str]) -> None:
             for rows in chunks(count, _ROWS_AT_ONCE):
                 lines = _lines(np.hstack([block[rows] for block in blocks], dtype=float), delimiter, "flags" in names)
                 stream.writelines(f"{name}{delimiter}{line}\n" for name, line in zip(decays[rows], lines, strict=True))
+
+
+def peak_rows(result: Result) -> list[dict[str, Any]]:
+    """`result.peaks()`, with the decays' names if they have any."""
+    names, rows = layout_of(result).names, result.peaks()
+    return [row | {"decay": names[row["decay"] - 1]} for row in rows] if len(names) == result.mask.size else rows
+
+
+def write_peaks(result: Result, path: Path) -> None:
+    write_table(path, peak_rows(result))
 
 
 def _first_cells(names: tuple[str, ...], delimiter: str) -> list[str]:
@@ -78,8 +89,8 @@ def read_tables(
         for name in (name for name in paths if paths[name] == path):
             outputs[name] = table if OUTPUTS[name].axis else table[:, headings.index(name)]
     outputs["flags"] = outputs["flags"].astype(np.uint8)
-    fitted = np.isfinite(outputs["mwf"]) | (outputs["flags"] != 0)
-    layout = TableLayout(paths["mwf"].suffix, decays)
+    fitted = np.isfinite(outputs["geometric_mean_t2_ms"]) | (outputs["flags"] != 0)
+    layout = TableLayout(paths["flags"].suffix, decays)
     return fitted.reshape(shape), {name: rows[fitted] for name, rows in outputs.items()}, layout
 
 
