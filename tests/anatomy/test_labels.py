@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from t2spectra.anatomy.carry import carry_labels, carry_mean
 from t2spectra.anatomy.label_fit import label_fit
+from t2spectra.anatomy.layers import PURE, purest
 from t2spectra.anatomy.volume import Volume, distance_mm
 
 
@@ -42,3 +43,14 @@ def test_distances_are_scipys(seed):
     rng = np.random.default_rng(seed)
     target, voxel_mm = rng.random((5, 6, 4)) < 0.2, rng.uniform(0.5, 5, 3)
     np.testing.assert_allclose(distance_mm(target, voxel_mm), ndimage.distance_transform_edt(~target, voxel_mm), 1e-5)
+
+
+@given(st.integers(0, 1000), st.floats(0.3, 1))
+def test_every_region_keeps_its_purest_voxels(seed, highest):
+    rng = np.random.default_rng(seed)
+    labels, share = rng.integers(-1, 6, 40), rng.uniform(0, highest, 40)
+    kept = purest(labels, share)
+    np.testing.assert_array_equal(kept[share >= PURE], labels[share >= PURE])
+    for label in set(labels) - {0}:
+        assert np.sum(kept == label) >= np.sum(labels == label) / 3
+        assert share[kept == label].min() >= share[(labels == label) & (kept == 0)].max(initial=0)

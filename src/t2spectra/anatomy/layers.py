@@ -66,11 +66,13 @@ def tissue_layers(grid: Volume, shares: np.ndarray | None, lesions: Lesions | No
 
 
 def purest(labels: np.ndarray, share: np.ndarray) -> np.ndarray:
-    """Each region's pure voxels; a region too thin to have three keeps all of its own."""
-    present, index = np.unique(labels[labels != 0], return_inverse=True)
-    pure = share[labels != 0] >= PURE
+    """Each region's pure voxels; one too thin to have many keeps its purest third."""
+    where = labels != 0
+    _, index, counts = np.unique(labels[where], return_inverse=True, return_counts=True)
+    ranked = share[where][np.lexsort((share[where], index))]
+    least = np.minimum(ranked[counts.cumsum() - 1 - counts // 3], PURE)
     kept = labels.copy()
-    kept[labels != 0] *= pure | (np.bincount(index, pure, len(present)) < 3)[index]
+    kept[where] *= share[where] >= least[index]
     return kept
 
 

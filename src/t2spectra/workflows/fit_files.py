@@ -41,6 +41,7 @@ def fit_files(
     parts: dict[str, Any] = {"report": report, "distribution": distribution}
     with destination.held():
         request.check()
+        request.check_tissue(settings.get("tissue"))
         if b1:
             check_file(b1)
         progress("Reading", 0, 1)

@@ -169,9 +169,9 @@ class _Placing:
             if request.atlas:
                 raise InputError(f"The atlas {request.atlas} cannot be used: {why}. Give a whole head's --t1w.")
             self.notes.append(f"There are no maps in MNI space: {why}.")
-        if lesions and found.lesions is not None:
+        if found.lesions is not None:
             if (inside := found.lesions.share >= 0.5).any():
-                self._check("The lesions", lesions, inside.astype(np.uint8), on_t1w)
+                self._check("The lesions", lesions, inside.astype(np.uint8), on_t1w if lesions else bool(found.t1w))
             else:
                 self.notes.append("No lesion fills half of a voxel of the scan.")
         return found
@@ -245,13 +245,14 @@ class _Placing:
         asked = self.request.voxelwise and image.values.size == np.prod(self.scan.shape)
         return not on_t1w and (asked or image.is_on(self.scan))
 
-    def _check(self, subject: str, image: Image, labels: np.ndarray, on_t1w: bool) -> None:
+    def _check(self, subject: str, image: Image | None, labels: np.ndarray, on_t1w: bool) -> None:
+        """There is no `image` for what a saved fit brought."""
         from t2spectra.anatomy.label_fit import label_fit
 
-        fit, resampled = label_fit(self.contrasts, labels), not self._is_voxelwise(image, on_t1w)
+        fit, resampled = label_fit(self.contrasts, labels), image is not None and not self._is_voxelwise(image, on_t1w)
         layout = self.scan.layout
         own_space = isinstance(layout, Geometry) and looks_like_mni(layout, self.scan.shape)
-        if resampled and image.in_mni and not (own_space or (self.t1w and self.t1w.in_mni) or fit.confirmed):
+        if image and resampled and image.in_mni and not (own_space or (self.t1w and self.t1w.in_mni) or fit.confirmed):
             raise InputError(
                 f"{image.title} is in MNI space, and does not fit this head as it lies. Give it with --atlas, or give "
                 "the image that it was drawn on with --t1w."

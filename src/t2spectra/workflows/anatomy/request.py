@@ -50,6 +50,10 @@ class AnatomyRequest:
         """Those that users' own files are likely to be called, so that a clash is refused before the work."""
         return [name(file) for file in [BRAIN, TISSUES] * self.needs_brain + [LESIONS] * bool(self.lesions)]
 
+    def check_tissue(self, tissue: str | None) -> None:
+        if self.needs_brain and str(tissue or "brain").lower() != "brain":
+            raise InputError(f"--brain and --atlas are for the brain, and the tissue is {tissue!r}. Leave one out.")
+
     def check(self) -> None:
         for path in self.paths:
             check_file(path)
