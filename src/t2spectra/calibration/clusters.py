@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from t2spectra.calibration.angles import outwards
 from t2spectra.physics.magnitude import without_floor
 from t2spectra.spatial.lattice import Lattice
 from t2spectra.spatial.survey import Survey
@@ -12,6 +13,7 @@ CLUSTERS = 32
 SAMPLE = 24_000
 LEAST_MEMBERS = 12
 LEAST_SNR = 8
+PLACE = 0.8  # the weight of a voxel's distance from the centre, against that of its decay
 DIRECTIONS = 6  # along which voxels are told apart
 SMOOTH_DIRECTIONS = 8  # onto which a decay is projected, to tell how far it lies above the noise floor
 BEST_PRECISION = 1.5e-4  # of the largest echo: the forward model's own
@@ -25,6 +27,7 @@ class Clusters:
     floor: np.ndarray  # what was taken off
     error: np.ndarray  # the standard error of each echo
     voxels: np.ndarray
+    outwards: np.ndarray  # its mean
 
     def __len__(self) -> int:
         return len(self.voxels)
@@ -34,7 +37,9 @@ class Clusters:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     def keep(self, echoes: list[int] | slice) -> "Clusters":
-        return Clusters(self.decays[:, echoes], self.floor[:, echoes], self.error[:, echoes], self.voxels)
+        return Clusters(
+            self.decays[:, echoes], self.floor[:, echoes], self.error[:, echoes], self.voxels, self.outwards
+        )
 
 
 def find_clusters(decays: np.ndarray, survey: Survey) -> Clusters | None:
@@ -53,7 +58,9 @@ def find_clusters(decays: np.ndarray, survey: Survey) -> Clusters | None:
     floor = smooth - without_floor(smooth, noise[rows] * survey.thermal_share, survey.coils)
 
     traits = _traits(own / norms, _neighbours(decays, lattice, rows), float(np.median(noise[rows] / norms[:, 0])))
-    label = _k_means(traits, min(CLUSTERS, len(rows) // (4 * LEAST_MEMBERS)))
+    distances = outwards(lattice.position[rows] * lattice.voxel_size)  # keeps the two sides of the best angle apart
+    traits = np.c_[traits, PLACE * traits.std(0).max() * distances]
+    label = _k_means(traits.astype(np.float32), min(CLUSTERS, len(rows) // (4 * LEAST_MEMBERS)))
     members = label == np.flatnonzero(np.bincount(label) >= LEAST_MEMBERS)[:, None]
     total, floor = members @ own, members @ floor
     peak = (total - floor).max(1, keepdims=True)
@@ -61,7 +68,13 @@ def find_clusters(decays: np.ndarray, survey: Survey) -> Clusters | None:
     variance = (members @ noise[rows].astype(float) ** 2)[:, None] * max(sharing * len(rows) / len(decays), 1)
     # Near the floor, what lies above it is hardly known.
     error = np.sqrt(variance + (0.25 * floor**2 / np.maximum(total, floor).clip(1e-30)) ** 2) / peak
-    return Clusters((total - floor) / peak, floor / peak, np.hypot(error, BEST_PRECISION), members.sum(1))
+    return Clusters(
+        (total - floor) / peak,
+        floor / peak,
+        np.hypot(error, BEST_PRECISION),
+        members.sum(1),
+        members @ distances / members.sum(1),
+    )
 
 
 def _neighbours(decays: np.ndarray, lattice: Lattice, rows: np.ndarray) -> np.ndarray:

@@ -1,14 +1,15 @@
 """From clusters to a calibration, and whether a scan agrees with one that it is given."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from t2spectra.calibration.angles import Dome
 from t2spectra.calibration.clusters import Clusters
 from t2spectra.calibration.model import GAINS, Problem, Shared, Trains, physics_of
 from t2spectra.calibration.scale import ADULT_T2_MS, time_scale, tissue_t2_ms
-from t2spectra.calibration.search import PRIORS, Estimate, search
+from t2spectra.calibration.search import PRIORS, Estimate, log_evidence, search
 from t2spectra.core.calibration import Calibration
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import T1_MS, TYPICAL_WIDTH, SliceProfile
@@ -29,6 +30,7 @@ class Evidence:
     slice_profile: str = "auto"
     refocusing_width: float | None = None
     field_t: float | None = None
+    _found: dict[object, Estimate] = field(default_factory=dict, init=False)
 
     @cached_property
     def _used(self) -> Protocol:
@@ -43,11 +45,14 @@ class Evidence:
     def _rough_scale(self) -> float:
         problem = self._problems[self.slice_profile == "2d"]
         tissues = problem.start(np.r_[PRIORS[:, 0], np.zeros(problem.echoes)])
-        scale = (tissue_t2_ms(tissues, self.clusters.voxels) or ADULT_T2_MS) / ADULT_T2_MS
+        scale = (tissue_t2_ms(tissues.main, tissues.share, self.clusters.voxels) or ADULT_T2_MS) / ADULT_T2_MS
         return min(scale, 1.6) if abs(np.log(scale)) > 0.3 else 1.0
 
     def _search(self, two_d: bool, held: dict[int, float]) -> Estimate:
-        return search(self._problems[two_d], self._rough_scale, held)
+        key = two_d, *held.items()
+        if key not in self._found:
+            self._found[key] = search(self._problems[two_d], self._rough_scale, held)
+        return self._found[key]
 
     @cached_property
     def _own(self) -> tuple[bool, Estimate]:
@@ -61,10 +66,15 @@ class Evidence:
         if self.slice_profile == "hard" or is_plain:
             return False, hard
         selective = self._search(True, held)
-        return (True, selective) if selective.evidence > hard.evidence + EVIDENCE_FOR_2D else (False, hard)
+        return (True, selective) if np.diff(log_evidence([hard, selective]))[0] > EVIDENCE_FOR_2D else (False, hard)
 
     def calibration(self) -> Calibration:
         return self._as_calibration(*self._own)
+
+    def dome(self, found: Calibration) -> Dome:
+        """The shape of B1 that goes with a calibration."""
+        is_own = found.first_echo_gain == self.calibration().first_echo_gain
+        return (self._own[1] if is_own else self._held_to(found)).last.dome
 
     def erratic_echo(self) -> int | None:
         """The position of a later echo that is off by different amounts across the image, which no gain can mend."""
@@ -87,19 +97,13 @@ class Evidence:
         two_d = given.slice_pulses is not None
         if self.slice_profile not in ("auto", given.slice_profile):
             return None
-        shapes = astuple(given.slice_pulses) if given.slice_pulses else ()
-        held = _values(given.t1_ms, given.fluid_t1_ms, given.later_ratio, shapes, given.gains(self._used)[0])
-        if given.tissue_t2_ms:
-            held[Shared.MYELIN_T2] = np.log(given.myelin_t2_ms)
-        else:
-            del held[Shared.T1], held[Shared.FLUID_T1]
-        estimate, own = self._search(two_d, held), self._own[1]
+        estimate, own = self._held_to(given), self._own[1]
         found, (mwf, _), (own_mwf, own_sd) = self._as_calibration(two_d, estimate), self._mwf(estimate), self._mwf(own)
         is_other_tissue = abs(np.log((found.tissue_t2_ms or 1) / (given.tissue_t2_ms or found.tissue_t2_ms or 1))) > 0.3
         if (
             abs(mwf - own_mwf) > CONTRADICTION + 3 * own_sd
             or estimate.stray > 2 * own.stray + 0.003
-            or (found.tissue_t2_ms and is_other_tissue)
+            or is_other_tissue(found, given)
         ):
             return None
         faults = {echo: gain / given.echo_gains.get(echo, 1) for echo, gain in found.faulty_echoes.items()}
@@ -111,6 +115,15 @@ class Evidence:
         unsure["mwf"] = float(np.hypot(found.uncertainty["mwf"], 2 * unsure["first_echo_gain"]))
         return replace(found, uncertainty=found.uncertainty | unsure)
 
+    def _held_to(self, given: Calibration) -> Estimate:
+        shapes = astuple(given.slice_pulses) if given.slice_pulses else ()
+        held = _values(given.t1_ms, given.fluid_t1_ms, given.later_ratio, shapes, given.gains(self._used)[0])
+        if given.tissue_t2_ms:
+            held[Shared.MYELIN_T2] = np.log(given.myelin_t2_ms)
+        else:
+            del held[Shared.T1], held[Shared.FLUID_T1]
+        return self._search(given.slice_pulses is not None, held)
+
     def _mwf(self, estimate: Estimate) -> tuple[float, float]:
         """The mean of the tissue, and its standard deviation."""
         tissues = estimate.last.tissues
@@ -120,13 +133,10 @@ class Evidence:
 
     def _as_calibration(self, two_d: bool, estimate: Estimate) -> Calibration:
         physics, sd = physics_of(estimate.values, two_d), np.sqrt(estimate.covariance.diagonal()).tolist()
-        echoes = list(
-            zip(self._used.echo_numbers, np.exp(estimate.values[GAINS:]).tolist(), estimate.faulty[GAINS:], strict=True)
-        )
-        t2_ms, myelin_ms = (
-            tissue_t2_ms(estimate.last.tissues, self.clusters.voxels),
-            float(np.exp(estimate.values[Shared.MYELIN_T2])),
-        )
+        gains, tissues = np.exp(estimate.values[GAINS:]).tolist(), estimate.last.tissues
+        echoes = list(zip(self._used.echo_numbers, gains, estimate.faulty[GAINS:], strict=True))
+        t2_ms = tissue_t2_ms(tissues.main, tissues.share, self.clusters.voxels)
+        myelin_ms = float(np.exp(estimate.values[Shared.MYELIN_T2]))
         assert physics.fluid_t1_ms and not isinstance(physics.pulses.profile, SliceProfile)
         return Calibration(
             spacing_ms=self.protocol.spacing_ms,

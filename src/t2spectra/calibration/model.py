@@ -10,6 +10,7 @@ from enum import IntEnum
 import numpy as np
 from scipy.optimize import nnls
 
+from t2spectra.calibration.angles import ABOUT_DOME_DEG, ANGLES_DEG, STEP_DEG, Dome, best_angles, best_dome, evened
 from t2spectra.calibration.clusters import Clusters
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import Physics, Pulses, SincPulses
@@ -17,8 +18,6 @@ from t2spectra.physics.dictionary import cubic_weights, node_trains, node_weight
 
 T1_NODES_MS = ((4000, 5000), (450, 2500), (190, 1300), (125, 900))  # of tissue and fluid; rates lie between these
 LONGEST_TISSUE_MS, LONGEST_FLUID_MS = 220.0, 6000.0
-LOWEST_ANGLE_DEG = 70.0
-ANGLES_DEG = np.arange(LOWEST_ANGLE_DEG, 255, 4.0)
 T2_STEP = 0.3  # of the table, in log T2
 # Pools about a cluster's main peak, and about the scan's myelin: their distance in log T2, and their usual amount.
 MAIN_POOLS = {-0.6: 0.01, -0.4: 0.15, -0.22: 1, -0.08: 1, 0: 1, 0.08: 1, 0.22: 1, 0.4: 1, 0.65: 1}
@@ -26,7 +25,7 @@ LONG_POOLS = 7
 MYELIN_SCATTER = 0.1  # of log T2, between clusters
 LACK = 0.01  # how far below zero noise and ringing take a cluster's myelin
 FIRST_STRAY = 2.0
-ANGLE_STEP_DEG = 4.0
+ROUGH_ERROR = 0.004  # of an echo, before anything is known
 STRAYS = np.r_[0, np.geomspace(2e-4, 0.2, 40)]
 
 
@@ -98,6 +97,7 @@ class Linearised:
     """After a step in the shared values, the log likelihood is up by `slope @ step - step @ curvature @ step / 2`."""
 
     tissues: Tissues
+    dome: Dome
     likelihood: float  # as a logarithm
     residual: np.ndarray  # (clusters, echoes)
     scores: np.ndarray  # the same, in standard deviations
@@ -118,16 +118,20 @@ class Problem:
         matrices = np.tensordot(_weights(angles, physics), self._trains.table(physics), 1).astype(float)
         decays = self.clusters.decays * np.exp(-values[GAINS:])
         vectors, sizes, _ = np.linalg.svd(matrices[:, 4::2].swapaxes(1, 2), full_matrices=False)
-        best = np.square(decays @ (vectors * (sizes / np.hypot(sizes, 0.02))[:, None])).sum(2).argmax(0)
+        costs = -np.square(decays @ (vectors * (sizes / np.hypot(sizes, 0.02))[:, None])).sum(2).T / ROUGH_ERROR**2
+        costs = evened(costs)
+        expected = best_dome(costs, self.clusters.outwards).at(self.clusters.outwards)
+        best = (costs + ((angles - expected[:, None]) / ABOUT_DOME_DEG) ** 2).argmin(1)
         spectra = np.array([nnls(matrices[k].T, decay, maxiter=1000)[0] for k, decay in zip(best, decays, strict=True)])
         # A peak is judged by what it adds to the second echo, or a huge one that is over by then would win.
         seen = spectra * matrices[best, :, 1] * (log_t2 < np.log(LONGEST_TISSUE_MS)) + 1e-3 * (abs(log_t2 - 4.4) < 0.2)
         near = np.abs(log_t2 - log_t2[:, None]) < 1.5 * T2_STEP
         peak = seen * near[(seen @ near).argmax(1)]
-        share = peak.sum(1) / decays[:, 1].clip(0.1)
+        share = np.minimum(peak.sum(1) / decays[:, 1].clip(0.1), 1)
         return Tissues(angles[best], peak @ log_t2 / peak.sum(1), share, 0.1 * share, np.full(count, 0.005))
 
-    def linearise(self, values: np.ndarray, tissues: Tissues) -> Linearised:
+    def linearise(self, values: np.ndarray, tissues: Tissues, is_rough: bool) -> Linearised:
+        """While the values are `is_rough`, the shape of B1 alone picks the side of each ambiguous angle."""
         clusters, physics, gains = self.clusters, physics_of(values, self.two_d), np.exp(values[GAINS:])
         table, count = self._trains.table(physics), len(clusters)
         around = _weights((tissues.angle_deg + np.array([[0], [-1.5], [1.5]])).ravel(), physics)
@@ -143,7 +147,7 @@ class Problem:
         rough = _solve(columns, usual, target)[:, None] @ pools
         turn, bend = rough @ (above - below) / 3, rough @ (above + below - 2 * here) / 4.5
         columns = np.concatenate([columns, np.concatenate([turn, -turn, bend], 1) * scale[:, None]], 1)
-        usual = np.c_[usual, np.tile([ANGLE_STEP_DEG, ANGLE_STEP_DEG, 30], (count, 1))]
+        usual = np.c_[usual, np.tile([STEP_DEG, STEP_DEG, 30], (count, 1))]
         amounts = _solve(columns, usual, target)
         fitted = (amounts[:, None] @ columns)[:, 0]
         spectra = (amounts[:, None, :-3] @ pools)[:, 0]
@@ -163,8 +167,12 @@ class Problem:
         residual, main = target - fitted, amounts[:, 4 : 4 + len(MAIN_POOLS)]
         shift = main @ np.array(list(MAIN_POOLS)) / (main.sum(1) + 0.01)
         stepped_deg = tissues.angle_deg + (amounts[:, -3] - amounts[:, -2]).clip(-10, 10)
+        costs = self._angle_costs(physics, table * gains, np.stack([spectra, pools[:, 0]], 1), scale, target)
+        costs = evened(costs) if is_rough else costs
+        dome = best_dome(costs, clusters.outwards)
+        best_deg = best_angles(costs, dome.at(clusters.outwards), ABOUT_DOME_DEG)
         moved = Tissues(
-            self._best_angles(physics, table * gains, stepped_deg, spectra, pools[:, 0], scale, target),
+            np.where(np.abs(best_deg - stepped_deg) > 2 * STEP_DEG, best_deg, stepped_deg),
             (tissues.main + shift).clip(self._trains.log_t2[3], np.log(LONGEST_TISSUE_MS)),
             ((main.sum(1) + myelin) / water).clip(0, 1),
             myelin / water,
@@ -172,6 +180,7 @@ class Problem:
         )
         return Linearised(
             moved,
+            dome,
             likelihood=float(np.log(scale).sum() - (np.square(residual).sum() + np.square(amounts / usual).sum()) / 2),
             residual=residual / scale,
             scores=residual,
@@ -180,43 +189,34 @@ class Problem:
             myelin_slopes=(response[:, 1] - response[:, 0]) / water[:, None],
         )
 
-    def _best_angles(
-        self,
-        physics: Physics,
-        table: np.ndarray,
-        angles_deg: np.ndarray,
-        spectra: np.ndarray,
-        myelin: np.ndarray,
-        scale: np.ndarray,
-        target: np.ndarray,
+    def _angle_costs(
+        self, physics: Physics, table: np.ndarray, pools: np.ndarray, scale: np.ndarray, target: np.ndarray
     ) -> np.ndarray:
-        """Angles either side of the best refocusing give nearly the same decay, so each is tried against all others."""
+        """Each cluster's chi-square at all angles, if its spectrum and myelin (`pools`) may change a little."""
         others = np.tensordot(_weights(ANGLES_DEG, physics), table.astype(np.float32), 1)
-        centred = (self._trains.log_t2 - 4.5) / 2
-        pools = np.stack([spectra * centred**power for power in range(4)] + [myelin], 1)
-        columns = np.tensordot(pools.astype(np.float32), others, (2, 1)).swapaxes(1, 2) * scale[:, None, None]
+        tilted = pools[:, :1] * ((self._trains.log_t2 - 4.5) / 2) ** np.arange(3)[:, None]
+        pools = np.concatenate([tilted, pools[:, 1:]], 1, dtype=np.float32)
+        columns = np.tensordot(pools, others, (2, 1)).swapaxes(1, 2) * scale[:, None, None]
         seen = columns @ target[:, None, :, None]
-        normal = columns @ columns.swapaxes(2, 3) + np.diag([1e-6, 10, 10, 10, 300])
-        cost = -(seen * np.linalg.solve(normal, seen)).sum((2, 3)) + ((ANGLES_DEG - 175) / 30) ** 2
-        # The least of each dip is found between the tabulated angles, where the cost is a parabola.
-        fall, rise = cost[:, :-2] - cost[:, 1:-1], cost[:, 2:] - cost[:, 1:-1]
-        offset = np.where((fall > 0) & (rise > 0), (fall - rise) / (2 * (fall + rise) + 1e-30), 0)
-        best = (cost[:, 1:-1] - (fall - rise) * offset / 4).argmin(1)
-        found = ANGLES_DEG[best + 1] + offset[np.arange(len(best)), best] * (ANGLES_DEG[1] - ANGLES_DEG[0])
-        return np.where(np.abs(found - angles_deg) > 6, found, angles_deg)
+        normal = columns @ columns.mT + np.diag([1e-6, 10, 10, 10])
+        return np.asarray(-(seen * np.linalg.solve(normal, seen)).sum((2, 3)))
 
     def _pools(self, myelin: float, tissues: Tissues) -> tuple[np.ndarray, np.ndarray]:
         """Myelin, a lack of it, its shift up and down in T2, the main peak and long pools; and their usual amounts."""
         count = len(self.clusters)
         long = np.linspace(tissues.main + 1, np.log(LONGEST_FLUID_MS), LONG_POOLS, axis=1)
-        others = self._trains.pools(np.c_[tissues.main[:, None] + list(MAIN_POOLS), long])
+        log_t2 = np.c_[tissues.main[:, None] + list(MAIN_POOLS), long]
         shorter, longer = self._trains.pools(myelin + np.array([-0.1, 0.1]))
         pool, shift = (longer + shorter) / 2, (longer - shorter) / 0.2
         # Tissue that strays from the model is real, and its myelin varies more.
         scatter = np.minimum(MYELIN_SCATTER + 100 * tissues.stray, 0.35) * (np.abs(tissues.myelin) + 0.01)
         usual = np.tile([0, LACK, 0, 0, *MAIN_POOLS.values()] + [1] * LONG_POOLS, (count, 1))
         usual[:, 0], usual[:, 2:4] = LACK + tissues.share**2, scatter[:, None]
-        return np.concatenate([np.tile([pool, -pool, shift, -shift], (count, 1, 1)), others], 1), usual
+        # Fluid has no trace of a short T2, which would stand in for the first echo's gain.
+        usual[:, 4:] *= np.where(log_t2 < myelin + 1, np.minimum(LACK + tissues.share**3, 1)[:, None], 1)
+        return np.concatenate(
+            [np.tile([pool, -pool, shift, -shift], (count, 1, 1)), self._trains.pools(log_t2)], 1
+        ), usual
 
     def _slopes(self, values: np.ndarray, angles_deg: np.ndarray, spectra: np.ndarray, table: np.ndarray) -> np.ndarray:
         """How each cluster's decay changes with the physics: (clusters, `Shared`, echoes)."""

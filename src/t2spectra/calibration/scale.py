@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from t2spectra.calibration.model import Tissues
+from t2spectra.core.calibration import Calibration
 
 ADULT_T2_MS = 75.0  # of the main peak, at 3 T
 LADDER = (0.625, 0.5, 0.375, 0.25)  # myelin cutoffs of 25, 20, 15 and 10 ms
@@ -12,13 +12,20 @@ SHORTEST_T2_MS, SHORTEST_CLINICAL_T2_MS = 54.0, 46.0
 CLINICAL_T = 4.0
 
 
-def tissue_t2_ms(tissues: Tissues, voxels: np.ndarray) -> float | None:
-    """The main peak of most of the scan; None if it is mostly fluid, or has no one tissue, as with a phantom."""
-    main = np.repeat(tissues.main, voxels * (tissues.share > 0.5))
+def tissue_t2_ms(log_t2: np.ndarray, share: np.ndarray, voxels: np.ndarray) -> float | None:
+    """From each cluster's main peak and its share. None for a scan of fluid or of no one tissue, such as a phantom."""
+    main = np.repeat(log_t2, voxels * (share > 0.5))
     if len(main) < 0.4 * voxels.sum():
         return None
     low, middle, high = np.percentile(main, [30, 50, 70])
     return float(np.exp(middle)) if high - low < 0.6 else None
+
+
+def is_other_tissue(one: Calibration | None, other: Calibration) -> bool:
+    """Whether both know their tissue's T2, and differ in it by more than people do."""
+    if not (one and one.tissue_t2_ms and other.tissue_t2_ms):
+        return False
+    return bool(abs(np.log(one.tissue_t2_ms / other.tissue_t2_ms)) > 0.3)
 
 
 def time_scale(t2_ms: float | None, field_t: float | None) -> float:

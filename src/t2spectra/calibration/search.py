@@ -13,7 +13,7 @@ from t2spectra.calibration.model import GAINS, Linearised, Problem, Shared, Tiss
 
 # For each of `Shared`: its usual value, its scatter between scanners, its limits, and the longest step.
 PRIORS = np.array([
-    (np.log(500), 0.8, np.log(125), np.log(4000), 0.6),
+    (np.log(400), 0.8, np.log(125), np.log(4000), 0.6),
     (np.log(3000), 0.6, np.log(900), np.log(5000), 1.0),
     (1.0, 1.0, 0.6, 1.0, 0.06),
     (np.log(1.5), 0.45, np.log(0.85), np.log(5), 0.3),
@@ -26,8 +26,12 @@ JITTER = 3e-4, 4e-3  # the least and most scatter of the later echoes' gains
 FAULT_GAIN, FAULT_SCORE = 0.015, 5.0  # an echo that is this far off, and this many times the jitter, is faulty
 NOTABLE_STRAY, MOST_TEMPERING = 1e-3, 8.0
 # The later ratio, the refocusing width and the first echo's gain. In 2-D they trade against each other.
-STARTS = {False: [(0.95, 1.5, 1.0)], True: [(0.98, 1.3, 1.0), (0.88, 1.3, 1.03), (0.88, 2.6, 1.03), (0.98, 2.2, 0.97)]}
-SCOUTING_STEPS, FREE_STEPS, MOST_STEPS = 3, 6, 14
+STARTS = {
+    False: [(0.995, 1.5, 1.0), (0.9, 1.5, 1.0), (0.8, 1.5, 1.0)],
+    True: [(0.99, 1.3, 1.0), (0.88, 1.3, 1.04), (0.88, 2.6, 1.0), (0.99, 2.2, 1.0)],
+}
+ROUGH_STEPS, SCOUTING_STEPS, FREE_STEPS, MOST_STEPS = 2, 3, 6, 14
+SHAPES, DAMPING = (Shared.WIDTH, Shared.EXCITATION, Shared.REFOCUSING), 1.3
 
 
 class Belief(NamedTuple):
@@ -48,7 +52,8 @@ class Estimate:
     faulty: np.ndarray  # for each of the values
     jitter: float
     stray: float
-    evidence: float  # as a logarithm
+    weight: float  # of the likelihood
+    favour: float  # the rest of the log evidence
     is_settled: bool
 
 
@@ -59,14 +64,30 @@ def search(problem: Problem, time_scale: float = 1.0, held: dict[int, float] | N
     priors[Shared.MYELIN_T2, [0, 2, 3]] += np.log(time_scale)
     for index, value in held.items():
         priors[index, [0, 2, 3]] = value
+    starts = STARTS[problem.two_d][: 1 if GAINS in held else None]
+    found = _from_starts(problem, priors, starts, np.zeros(len(priors), bool))
+    if found.faulty.any():  # they may have misled the choice of a start
+        priors[found.faulty, 0] = found.values[found.faulty]
+        found = _from_starts(problem, priors, starts, found.faulty)
+    return found
+
+
+def _from_starts(
+    problem: Problem, priors: np.ndarray, starts: list[tuple[float, float, float]], faulty: np.ndarray
+) -> Estimate:
     scouts = []
-    for ratio, width, gain in STARTS[problem.two_d and GAINS not in held]:
+    for ratio, width, gain in starts:
         values = priors[:, 0].copy()
         values[[Shared.LATER_RATIO, Shared.WIDTH, GAINS]] = ratio, np.log(width), np.log(gain)
         values = values.clip(*priors.T[2:4])
-        estimate = _step(problem, priors, values, problem.start(values), np.zeros(len(values), bool), JITTER[1], 0)
+        estimate = _step(problem, priors, values, problem.start(values), faulty, JITTER[1], 0)
         scouts.append(_steps(problem, priors, estimate, range(1, SCOUTING_STEPS)))
-    return _steps(problem, priors, max(scouts, key=lambda scout: scout.evidence), range(SCOUTING_STEPS, MOST_STEPS))
+    return _steps(problem, priors, scouts[int(log_evidence(scouts).argmax())], range(SCOUTING_STEPS, MOST_STEPS))
+
+
+def log_evidence(rivals: list[Estimate]) -> np.ndarray:
+    weight = max(rival.weight for rival in rivals)
+    return np.array([weight * rival.last.likelihood + rival.favour for rival in rivals])
 
 
 def _steps(problem: Problem, priors: np.ndarray, found: Estimate, steps: range) -> Estimate:
@@ -88,19 +109,23 @@ def _step(
 ) -> Estimate:
     usual, scatter, low, high, longest = priors.T.copy()
     later = np.arange(len(values)) > GAINS
-    scatter[later & ~faulty] = jitter
-    here = problem.linearise(values, tissues)
+    scatter[later & ~faulty], usual[later] = jitter, 0
+    here = problem.linearise(values, tissues, step < ROUGH_STEPS)
     stray = float(np.median(np.repeat(here.tissues.stray, problem.clusters.voxels)))
     # Where the model misses, it misses alike in all clusters, which then count as fewer witnesses.
     weight = 1 / min(1 + (stray / NOTABLE_STRAY) ** 2, MOST_TEMPERING)
     slope = weight * here.slope - (values - usual) / scatter**2
     curvature = weight * here.curvature + np.diag(scatter**-2.0 + 1e12 * (low == high))
 
-    beliefs = _beliefs(values, here, problem.clusters.voxels, jitter, step < FREE_STEPS)
+    beliefs = _beliefs(values, here, problem.clusters.voxels, jitter)
     change, covariance, gained = _posterior(curvature, slope, beliefs)
-    if (at_limit := (low < high) & (((values <= low) & (change < 0)) | ((values >= high) & (change > 0)))).any():
-        change = _posterior(curvature + np.diag(1e12 * at_limit), slope, beliefs)[0]
-    evidence = here.likelihood + gained - np.square((values - usual) / scatter).sum() / 2 - np.log(scatter).sum()
+    # The pulses' shapes trade against each other along a curved valley, which ever shorter steps keep to.
+    damping = (step >= SCOUTING_STEPS) * (DAMPING**step / longest) ** 2 * np.isin(range(len(values)), SHAPES)
+    damping[((values <= low) & (change < 0)) | ((values >= high) & (change > 0))] = 1e12
+    if step < FREE_STEPS:  # or the textbook would hold the search wherever it began
+        beliefs[:2] = [belief._replace(chance=1e-30) for belief in beliefs[:2]]
+    change = _posterior(curvature + np.diag(damping), slope, beliefs)[0]
+    favour = gained - np.square((values - usual) / scatter).sum() / 2 - np.log(scatter).sum()
     is_settled = change @ curvature @ change < 1
     values = (values + change / max(1, np.abs(change / longest).max())).clip(low, high)
 
@@ -112,19 +137,16 @@ def _step(
         faulty[score.argmax()], is_settled = True, False
     typical = np.percentile(np.r_[0, size[later & ~faulty][:16]], 68)
     jitter = float(np.clip(max(typical, stray / 2), *JITTER))
-    return Estimate(values, covariance, here, faulty, jitter, stray, float(evidence), bool(is_settled))
+    return Estimate(values, covariance, here, faulty, jitter, stray, weight, float(favour), bool(is_settled))
 
 
-def _beliefs(values: np.ndarray, here: Linearised, voxels: np.ndarray, jitter: float, is_early: bool) -> list[Belief]:
-    """Half of all scanners are by the textbook, and most scans hold tissue with next to no myelin.
-
-    Early steps leave out the first, which would hold the search wherever it began.
-    """
+def _beliefs(values: np.ndarray, here: Linearised, voxels: np.ndarray, jitter: float) -> list[Belief]:
+    """Half of all scanners are by the textbook, and most scans hold tissue with next to no myelin."""
     unit, tissues = np.eye(len(values)), here.tissues
-    chance, closely = 1e-30 if is_early else 0.5, max(0.002, 2 * jitter)
+    closely = max(0.002, 2 * jitter)
     beliefs = [
-        Belief(values[GAINS], unit[GAINS], chance, (0, closely), (0, 0.05)),
-        Belief(values[Shared.LATER_RATIO], unit[Shared.LATER_RATIO], chance, (1, closely), (0.9, 0.1)),
+        Belief(values[GAINS], unit[GAINS], 0.5, (0, closely), (0, 0.05)),
+        Belief(values[Shared.LATER_RATIO], unit[Shared.LATER_RATIO], 0.5, (1, closely), (0.9, 0.1)),
     ]
     mwf = tissues.myelin / tissues.share.clip(0.1)
     order = np.argsort(mwf)

@@ -45,6 +45,11 @@ class Pulses:
         return self.profile is None and self.later_ratio == 1
 
     @property
+    def is_ambiguous(self) -> bool:
+        """Whether a high and a low angle give nearly the same echoes, but with different amounts of myelin."""
+        return self.profile is not None or self.later_ratio < 0.97
+
+    @property
     def selectivity(self) -> float:
         return 1 / self.profile.refocusing_width if self.profile else 0.0
 

@@ -29,6 +29,7 @@ def fit(
     *,
     b1: ArrayLike | None = None,
     calibration: Calibration | str | PathLike[str] | None = None,
+    peers: Calibration | None = None,
     progress: Progress = no_progress,
     **options: Any,
 ) -> Result:
@@ -36,8 +37,8 @@ def fit(
 
     Echoes are the last axis of `signal`: 1-D or 2-D holds independent decays, 3-D or 4-D an image. Without a `mask`,
     an image's background is skipped. `b1` is a B1 map, in the unit that `b1_unit` states. `calibration` is "scan",
-    "none", or what `calibrate` gave or wrote. `options` are the fields of `Settings`. Raises `InputError` for what
-    cannot be fitted.
+    "none", or what `calibrate` gave or wrote. `peers`, that of a study's other scans, lends only its time scale.
+    `options` are the fields of `Settings`. Raises `InputError` for what cannot be fitted.
     """
     scan, (source, given) = as_scan(signal, echo_times_ms), _calibration(calibration)
     settings = Settings(**options, calibration=source)
@@ -47,7 +48,7 @@ def fit(
     plan = first_plan(scan, acquired.keep(positions), settings, method, given)
 
     gathered = gather(scan, mask, b1, positions, settings, progress)
-    unknown, found = gathered.unknown, survey(scan, plan, gathered, method, given)
+    unknown, found = gathered.unknown, survey(scan, plan, gathered, method, given, peers)
     plan, gathered, decays = found.plan, found.gathered, found.gathered.complete_decays()
     noise, denoised = found.noise.noise if found.noise else None, _denoised(decays, found, progress)
     notes, voxel_fit = [*scan.notes, acquired.assumption, *found.notes], VoxelFit(plan, method)

@@ -3,10 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from t2spectra.calibration.scale import time_scale
+import numpy as np
+
+from t2spectra.calibration.scale import is_other_tissue, time_scale
 from t2spectra.core.calibration import Calibration
 from t2spectra.core.noise import NoiseModel
 from t2spectra.core.plan import Plan
+from t2spectra.core.pulses import HIGHEST_ANGLE_DEG
 from t2spectra.core.scan import Scan
 from t2spectra.estimators.base import Method
 from t2spectra.fitting.gather import Gathered
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from t2spectra.spatial.survey import Survey
 
 MOST_ERRATIC = 2
+LOWEST_ANGLE_DEG = 90.0
 _TAKEN_AS_2D = "The decays are those of 2-D slices, and were fitted so. If the scan is 3-D, give --slice-profile hard."
 _CONTRADICTED = "The scan contradicts the calibration that it was given, and was fitted with its own."
 _UNCALIBRATED = "The scan has too few clear voxels or echoes to calibrate, so its physics were taken from the textbook."
@@ -41,7 +45,9 @@ class Surveyed:
         return Surveyed(replace(plan, left_out=plan.left_out | left_out), self.gathered.keep(kept))
 
 
-def survey(scan: Scan, plan: Plan, gathered: Gathered, method: Method, given: Calibration | None) -> Surveyed:
+def survey(
+    scan: Scan, plan: Plan, gathered: Gathered, method: Method, given: Calibration | None, peers: Calibration | None
+) -> Surveyed:
     """Its plan is final."""
     found = inspect(scan, plan, gathered, method)
     for _ in range(MOST_ERRATIC):
@@ -53,13 +59,29 @@ def survey(scan: Scan, plan: Plan, gathered: Gathered, method: Method, given: Ca
     if found.noise is None:
         plan = plan.overruled(spatial=False)
     scale = plan.calibration.time_scale if plan.calibration else time_scale(None, scan.acquisition.field_strength_t)
+    if peers and peers.tissue_t2_ms and not is_other_tissue(plan.calibration, peers):
+        scale = peers.time_scale
     plan = final_plan(plan, method, scale)
     if plan.calibration and found.evidence and not plan.applied:
         error = found.evidence.textbook_error(plan.settings.slice_profile)
         plan = replace(plan, calibration=replace(plan.calibration, textbook_error=error))
     if plan.origins.get("slice_profile") == "estimated" and plan.settings.slice_profile == "2d":
         notes.append(_TAKEN_AS_2D)
-    return replace(found, plan=plan, notes=tuple(notes))
+    return replace(found, plan=plan, gathered=_with_angles(found, plan), notes=tuple(notes))
+
+
+def _with_angles(found: Surveyed, plan: Plan) -> Gathered:
+    """Where a voxel cannot tell its own flip angle, and none is given, the image does."""
+    gathered, given = found.gathered, found.gathered.angles_deg
+    if not (
+        plan.applied and found.evidence and found.noise and plan.physics.pulses.is_ambiguous and np.isnan(given).any()
+    ):
+        return gathered
+    from t2spectra.calibration.angles import angle_map
+
+    angles_deg = angle_map(gathered.decays, found.noise, plan.protocol, plan.applied, found.evidence.dome(plan.applied))
+    angles_deg[~((angles_deg > LOWEST_ANGLE_DEG) & (angles_deg < HIGHEST_ANGLE_DEG))] = np.nan
+    return replace(gathered, angles_deg=np.where(np.isnan(given), angles_deg, given))
 
 
 def inspect(scan: Scan, plan: Plan, gathered: Gathered, method: Method) -> Surveyed:

@@ -25,7 +25,7 @@ class Unknown:
 
     @property
     def flags(self) -> np.ndarray:
-        return as_flags({Flag.CLIPPED: self.clipped.any(1), Flag.BLANKED: self.blanked.any(1)})
+        return as_flags({Flag.CLIPPED: self.clipped.sum(1) > 0, Flag.BLANKED: self.blanked.sum(1) > 0})
 
     def keep(self, echoes: list[int]) -> "Unknown":
         lacking = (self.clipped | self.blanked)[:, echoes].any(1)

@@ -23,7 +23,7 @@ Examples = dict[str, np.ndarray]
 PROTOCOLS = 128  # in each round
 NEW_PROTOCOLS = 16  # of those; tabulating one costs more than its share of a round's decays
 PROFILES, ANGLES = 6, 12  # for each protocol in a round
-TOLD_ANGLE_SHARE = 0.12
+TOLD_ANGLE_SHARES = 0.12, 0.6  # and of decays whose angle is ambiguous alone, which a fit takes from the whole image
 TOLD_PULSES_SHARES = 0.6, 0.2  # of denoised decays, whose image mostly shows its pulses, and of the others
 TOLD_WIDTH_SHARE = 0.25  # of those
 B1_ERROR = 0.02
@@ -144,7 +144,7 @@ class Simulator:
         signal[~denoised] = rician(clean[~denoised], noise[~denoised, None], rng)
         signal[denoised], kept[denoised], left[denoised] = as_denoised(clean[denoised], noise[denoised], rng)
         told = pulses.canonical(angles_deg * rng.normal(1, B1_ERROR, count)).astype(np.float32)
-        told[rng.random(count) > TOLD_ANGLE_SHARE] = np.nan
+        told[rng.random(count) > TOLD_ANGLE_SHARES[pulses.is_ambiguous]] = np.nan
         scale = signal.max(1).clip(1e-12)
         return Decays(signal / scale[:, None], scale, told, noise / scale, kept, left)
 
