@@ -8,7 +8,7 @@ import numpy as np
 from t2spectra.calibration.angles import Dome
 from t2spectra.calibration.clusters import Clusters
 from t2spectra.calibration.model import GAINS, Problem, Shared, Trains, physics_of
-from t2spectra.calibration.scale import ADULT_T2_MS, time_scale, tissue_t2_ms
+from t2spectra.calibration.scale import ADULT_T2_MS, is_other_tissue, time_scale, tissue_t2_ms
 from t2spectra.calibration.search import PRIORS, Estimate, log_evidence, search
 from t2spectra.core.calibration import Calibration
 from t2spectra.core.protocol import Protocol
@@ -99,7 +99,6 @@ class Evidence:
             return None
         estimate, own = self._held_to(given), self._own[1]
         found, (mwf, _), (own_mwf, own_sd) = self._as_calibration(two_d, estimate), self._mwf(estimate), self._mwf(own)
-        is_other_tissue = abs(np.log((found.tissue_t2_ms or 1) / (given.tissue_t2_ms or found.tissue_t2_ms or 1))) > 0.3
         if (
             abs(mwf - own_mwf) > CONTRADICTION + 3 * own_sd
             or estimate.stray > 2 * own.stray + 0.003
