@@ -32,12 +32,13 @@ def window_outputs(window: str) -> tuple[str, str]:
 
 def _of_window(name: str) -> Output:
     """A window's outputs are told by their names, so that any tissue can have its own."""
-    if not (match := re.fullmatch(r"([a-z][a-z0-9_]*)_(fraction|t2_ms)(?:_(low|high))?", name)):
+    if not (match := re.fullmatch(r"([a-z][a-z0-9_]*)_(fraction|t2_ms|width)(?:_(low|high))?", name)):
         raise KeyError(name)
     window, end = match[1].replace("_", " "), match[3]
     what, unit, meaning = {
         "fraction": ("fraction", "fraction", f"Share of {window} in the signal at time zero"),
         "t2_ms": ("T2", "ms", f"Geometric mean T2 of {window}"),
+        "width": ("peak's width", "ratio", f"Standard deviation of log T2 within the peak of {window}"),
     }[match[2]]
     title = f"{window.capitalize()} {what}"
     if end:
@@ -58,6 +59,7 @@ _OF_OTHER_TISSUES = [
         for name in ("luminal_water_fraction", "water_t2_ms", "fat_fraction")
         for end in ("", "_low", "_high")
     ),
+    *(f"{pool}_width" for pool in ("cellular_water", "luminal_water", "water", "fat")),
     *("cellular_water_fraction", "cellular_water_t2_ms", "luminal_water_t2_ms", "water_fraction", "fat_t2_ms"),
 ]
 

@@ -10,7 +10,7 @@ from t2spectra.core.noise import NoiseModel
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import T1_MS, Physics, Pulses, SliceProfile
 from t2spectra.core.settings import Settings
-from t2spectra.core.tissue import BRAIN, Tissue
+from t2spectra.core.tissue import BRAIN, MeasuredPools, Pool, Tissue
 
 Origin = Literal["given", "header", "model", "estimated", "default"]
 
@@ -28,6 +28,7 @@ class Plan:
     calibration: Calibration | None = None  # what the scan shows, whether or not it is applied
     left_out: dict[int, str] = field(default_factory=dict)  # the numbers of echoes that proved of no use, and why
     tissue: Tissue = BRAIN
+    measured: MeasuredPools | None = None
 
     def is_open(self, name: str) -> bool:
         return name not in self.origins
@@ -53,6 +54,10 @@ class Plan:
         return tuple(chosen or usual for chosen, usual in zip(given, own, strict=False))
 
     @property
+    def pools(self) -> tuple[Pool, ...]:
+        return self.measured.pools if self.measured else self.tissue.pools
+
+    @property
     def applied(self) -> Calibration | None:
         return None if self.settings.calibration == "none" else self.calibration
 
@@ -61,7 +66,9 @@ class Plan:
         """Without a calibration, the network gives each voxel a slice profile of its own."""
         if self.applied:
             return self.applied.physics
-        width = self.settings.refocusing_width if self.settings.method == "nnls" else None
+        if self.measured:
+            return Physics(Pulses(self.measured.slice_pulses), self.t1_ms)
+        width = self.settings.refocusing_width if self.settings.method != "network" else None
         return Physics(Pulses(SliceProfile(width) if width else None, self.settings.later_angle_deg / 180), self.t1_ms)
 
     @property

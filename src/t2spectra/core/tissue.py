@@ -9,6 +9,7 @@ import msgspec
 from t2spectra.core.errors import InputError
 from t2spectra.core.outputs import OUTPUTS, window_outputs
 from t2spectra.core.paths import expanded
+from t2spectra.core.pulses import SincPulses
 
 SHIPPED = {path.stem: path for path in sorted((Path(__file__).parent.parent / "tissues").glob("*.toml"))}
 LARGEST_FILE_BYTES = 2**16
@@ -30,6 +31,14 @@ class Pool(_Table, frozen=True):
     calibrate: bool = False  # whether it is the same throughout a scan, and is measured where it is pure
 
 
+class MeasuredPools(_Table, frozen=True):
+    """What an image shows of its pulses and pools."""
+
+    slice_pulses: SincPulses | None  # None is hard pulses
+    pools: tuple[Pool, ...]
+    pure_voxels: int = 0  # on which a pool was calibrated
+
+
 class Window(_Table, frozen=True):
     name: Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9_]{0,39}\Z")]
     up_to_ms: Time | None = None  # the last has no end, and pools that overlap need none
@@ -42,6 +51,10 @@ class Window(_Table, frozen=True):
     @property
     def t2(self) -> str:
         return window_outputs(self.name)[1]
+
+    @property
+    def width(self) -> str:
+        return f"{self.name}_width"
 
     @property
     def words(self) -> str:

@@ -20,6 +20,9 @@ class Decays:
     noise_kept: np.ndarray  # along how many directions denoising kept that noise; NaN if not denoised
     noise_left: np.ndarray  # the share of its variance that remains along the others
 
+    def rows(self, rows: np.ndarray) -> "Decays":
+        return Decays(*(values[rows] for values in vars(self).values()))
+
 
 class Estimator(typing.Protocol):
     """Built once for a plan, then called on chunks from several threads at once."""

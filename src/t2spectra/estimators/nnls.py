@@ -13,6 +13,7 @@ from t2spectra.core.pulses import HIGHEST_ANGLE_DEG, Physics
 from t2spectra.core.settings import FREE_WATER_CUTOFF_MS, MYELIN_CUTOFF_MS
 from t2spectra.estimators.base import Decays
 from t2spectra.physics.dictionary import cubic_weights, dictionary
+from t2spectra.physics.exponentials import Compression, exponentials
 from t2spectra.physics.forward import highest_angle_deg
 from t2spectra.physics.magnitude import magnitude_variance, without_floor
 from t2spectra.solvers.regularised import RegularisedSolver, Solutions
@@ -45,17 +46,26 @@ class Nnls:
 
 
 class NnlsEstimator:
-    chunk_size = 2048
     has_rough_pulses = False
 
     def __init__(self, plan: Plan) -> None:
         self._settings, self._noise, physics = plan.settings, plan.noise, plan.physics
         settings = plan.settings
+        self.chunk_size = min(2048, 2**21 // plan.protocol.echoes)
         self.t2_ms = np.geomspace(settings.t2_min_ms, settings.t2_max_ms, settings.t2_bins)
         self.identity = {"name": "nnls", "t1_ms": plan.t1_ms}
         self.angle_range_deg = 0.0, highest_angle_deg(physics.pulses)
         self._selectivity = physics.pulses.selectivity
         self._removes_floor = bool(plan.applied) or plan.origins.get("coils") == "given"
+        self._compression, self._is_exponential = None, bool(plan.protocol.irregular_times_ms)
+        if self._is_exponential:
+            trains = exponentials(plan.protocol.echo_times_ms, self.t2_ms)
+            if plan.protocol.is_long:
+                self._compression = Compression(trains)
+                trains = self._compression.trains
+            alike = np.stack([trains.T] * 4)  # a cubic blends four
+            self._solver = RegularisedSolver(alike, penalty_matrix(settings.penalty, settings.t2_bins))
+            return
         highest = int(HIGHEST_ANGLE_DEG) if plan.applied and not physics.pulses.is_symmetric else 180
         below_lowest = math.ceil((180 - settings.min_angle_deg) / SEARCH_STEP_DEG) + 1
         self._searched_deg = range(180 - SEARCH_STEP_DEG * below_lowest, highest + 1, SEARCH_STEP_DEG)
@@ -71,10 +81,12 @@ class NnlsEstimator:
         angles_deg, start = self._angles(signals, decays.flip_angle_deg)
         first, blend = cubic_weights(np.minimum(angles_deg, self.angle_range_deg[1] - 1e-9) + 1)
         echoes, noise_known = signals.shape[1], ~np.isnan(decays.noise)
-        dimensions = echoes - np.isnan(decays.flip_angle_deg)  # a fitted angle uses one up
+        dimensions = echoes - np.isnan(decays.flip_angle_deg) * (not self._is_exponential)  # a fitted angle uses one up
 
         def solve(rule: Rule, values: float | np.ndarray = 0.0) -> Solutions:
-            return self._solver.solve(signals, first, blend, rule, values, start)
+            if self._compression:
+                return self._solve_compressed(self._compression, signals, blend, rule, values)
+            return self._solver.solve(signals, first * (not self._is_exponential), blend, rule, values, start)
 
         match self._settings.regularization:
             case "none" | "fixed":
@@ -103,9 +115,22 @@ class NnlsEstimator:
         flags = ~solutions.converged * np.uint8(Flag.NOT_CONVERGED) | (total[:, 0] == 0) * np.uint8(Flag.TOO_NOISY)
         return {name: values.astype(np.float32) for name, values in outputs.items()} | {"flags": flags}
 
+    def _solve_compressed(
+        self, compression: Compression, signals: np.ndarray, blend: np.ndarray, rule: Rule, values: float | np.ndarray
+    ) -> Solutions:
+        few = compression(signals)
+        rest = few[:, -1] ** 2
+        if rule == Rule.GCV:  # it counts the values, so the last must be as large as one of those that it stands for
+            few[:, -1] /= math.sqrt(signals.shape[1] - few.shape[1] + 1)
+        found = self._solver.solve(few, np.zeros(len(few), np.intp), blend, rule, values)
+        least_misfit = found.least_misfit + rest - few[:, -1] ** 2
+        return found._replace(fitted=compression.echoes(found.fitted), least_misfit=least_misfit)
+
     def _angles(self, signals: np.ndarray, given_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The given angles, with those that fit best in place of NaN; and the spectra that were found on the way."""
         angles_deg, spectra = given_deg.astype(float), np.zeros((len(signals), len(self.t2_ms)))
+        if self._is_exponential:
+            angles_deg[:] = 180
         if (unknown := np.isnan(angles_deg)).any():
             positions, spectra[unknown, self._searched_bins] = self._search.locate(signals[unknown])
             found_deg = np.round(self._searched_deg.start + SEARCH_STEP_DEG * positions, ANGLE_DECIMALS)

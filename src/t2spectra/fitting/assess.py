@@ -17,7 +17,7 @@ FLUID_BINS = 0.6  # of the grid's longest T2: water in the bins above may lie pa
 class Assessor:
     def __init__(self, plan: Plan, estimator: Estimator, spectrum: Spectrum) -> None:
         self._plan, self._estimator, self._spectrum = plan, estimator, spectrum
-        self._forward = forward_model(plan.protocol, tuple(estimator.t2_ms), plan.physics)
+        self._predict = quality.predictor(plan, estimator.t2_ms)
         self._floor = noise_floor(plan.noise.coils) * plan.noise.thermal_share
 
     def __call__(self, outputs: dict[str, np.ndarray], given: Decays, measured: np.ndarray) -> np.ndarray:
@@ -27,7 +27,7 @@ class Assessor:
         snr = outputs["snr"] = given.signal[:, 0] / noise
 
         def compare(rows: slice | np.ndarray, past_grid: bool = False) -> tuple[np.ndarray, ...]:
-            predicted = np.abs(self._forward.decays(distribution[rows], angle[rows], selectivity[rows]))
+            predicted = np.abs(self._predict(outputs, rows))
             with np.errstate(invalid="ignore", divide="ignore"):
                 if past_grid:
                     predicted += self._slower_fluid(predicted, distribution[rows], given.signal[rows])
@@ -43,7 +43,7 @@ class Assessor:
             for whole, part in zip(found, compare(rows, past_grid=True), strict=True):
                 whole[rows] = part
         if self._plan.settings.fitted_decays:
-            unit_decays = np.abs(self._forward.decays(distribution, angle, selectivity))
+            unit_decays = np.abs(self._predict(outputs, slice(None)))
             outputs["fitted_decays"] = unit_decays * outputs["proton_density"][:, None] * self._plan.gains
         if "mwf_low" in outputs and self._plan.applied and self._plan.tissue.is_brain:
             _widen(outputs, self._plan.applied.mwf_margin)
@@ -60,12 +60,11 @@ class Assessor:
         """A second try, which leaves the distribution as it is."""
         distribution, angle, selectivity = (outputs[name][rows] for name in quality.FITTED)
         signal, is_angle_free = given.signal[rows], np.isnan(given.flip_angle_deg[rows])
+        forward = forward_model(self._plan.protocol, tuple(self._estimator.t2_ms), self._plan.physics)
         limits, is_calibrated = self._estimator.angle_range_deg, self._plan.applied is not None
         if not self._plan.physics.pulses.is_symmetric:  # the network may have split the difference between two angles
-            angle = np.where(is_angle_free, self._forward.best_angle_deg(distribution, signal, limits), angle)
-        return self._forward.better_pulses(
-            distribution, angle, selectivity, signal, is_angle_free, not is_calibrated, limits
-        )
+            angle = np.where(is_angle_free, forward.best_angle_deg(distribution, signal, limits), angle)
+        return forward.better_pulses(distribution, angle, selectivity, signal, is_angle_free, not is_calibrated, limits)
 
     def _slower_fluid(self, predicted: np.ndarray, distribution: np.ndarray, signal: np.ndarray) -> np.ndarray:
         """What to add if the longest bins stand for fluid past the grid: a ramp, at most up to no decay at all."""

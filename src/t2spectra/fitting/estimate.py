@@ -27,7 +27,15 @@ NEAR_DEG = 5  # a given angle this far past what is modelled is taken as that li
 
 class VoxelFit:
     def __init__(self, plan: Plan, method: Method) -> None:
-        self._plan, self._method, self._estimator = plan, method, method.estimator(plan)
+        self._method = method
+        self._follow(plan)
+
+    def _follow(self, plan: Plan) -> None:
+        # No network has seen an echo twice, so it gets their mean.
+        self._distinct = plan.protocol.distinct if plan.settings.method == "network" else range(plan.protocol.echoes)
+        self._has_repeats = len(self._distinct) < plan.protocol.echoes
+        own = replace(plan, protocol=plan.protocol.keep(self._distinct)) if self._has_repeats else plan
+        self._plan, self._estimator = plan, self._method.estimator(own)
         self._spectrum = Spectrum(self._estimator.t2_ms, plan)
         self._assess = Assessor(plan, self._estimator, self._spectrum)
         self._per_gain = 1 / plan.gains if plan.applied else None
@@ -57,6 +65,8 @@ class VoxelFit:
 
         `denoised` has an entry for each `SLAB` rows, which is dropped once used to make room for outputs.
         """
+        if self._plan.settings.method == "pools" and mask.ndim >= 2:
+            self._measure_pools(decays, angles_deg, noise)
         voxels: dict[str, np.ndarray] = {}
         residuals, level = [], self._plan.settings.noise_level
         angles_deg, notes = self._modelled(angles_deg)
@@ -84,6 +94,15 @@ class VoxelFit:
         return Result(
             mask, voxels, estimator.t2_ms, self._plan, estimator.identity, misfit, warnings=notes, decays=decays
         )
+
+    def _measure_pools(self, decays: np.ndarray, angles_deg: np.ndarray, noise: np.ndarray | None) -> None:
+        from t2spectra.estimators.pool_survey import measure_pools
+
+        rows = slice(None, None, len(decays) // SAMPLE + 1)
+        signal, peak = self._prepared(decays[rows])
+        unknown = np.full_like(peak, np.nan)
+        level = unknown if noise is None else noise[rows] / peak
+        self._follow(measure_pools(self._plan, Decays(signal, peak, angles_deg[rows], level, unknown, unknown)))
 
     def complete(
         self, voxels: dict[str, np.ndarray], decays: np.ndarray, angles_deg: np.ndarray, unknown: Unknown
@@ -118,7 +137,7 @@ class VoxelFit:
             given = Decays(signal, scale, angles_deg, (noise / scale).astype(np.float32), kept, left)
             measured *= np.nan_to_num(peak / scale, nan=1)[:, None]
 
-        outputs = self._estimator(given)
+        outputs = self._estimator(self._without_repeats(given) if self._has_repeats else given)
         if "mwf_low" in outputs:
             outputs |= self._spectrum.named_interval(outputs.pop("mwf_low"), outputs.pop("mwf_high"))
         outputs |= self._spectrum.maps(outputs["distribution"])
@@ -129,6 +148,10 @@ class VoxelFit:
             if len(bad_rows):
                 values[bad_rows] = Flag.NOT_FINITE.value if name == "flags" else np.nan
         return outputs, residual
+
+    def _without_repeats(self, given: Decays) -> Decays:
+        counts = np.diff(self._distinct, append=self._plan.protocol.echoes).astype(np.float32)
+        return replace(given, signal=np.add.reduceat(given.signal, self._distinct, axis=1) / counts)
 
     def _prepared(self, decays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return _scaled(decays if self._per_gain is None else decays * self._per_gain)

@@ -9,12 +9,16 @@ from t2spectra.calibration.scale import LADDER
 from t2spectra.core.calibration import Calibration
 from t2spectra.core.errors import InputError
 from t2spectra.core.plan import Origin, Plan
-from t2spectra.core.protocol import Protocol
+from t2spectra.core.protocol import MAX_PULSES, Protocol
 from t2spectra.core.pulses import TYPICAL_WIDTH
 from t2spectra.core.scan import Scan
 from t2spectra.core.settings import Settings
 from t2spectra.core.tissue import Tissue, load_tissue
 from t2spectra.estimators.base import Method
+
+SLOWEST_WATER_MS = 4000.0
+USUAL_ECHOES = 32
+LONGEST_TRAINED = 1024  # echoes that a lab's recipe may have
 
 
 def method_of(settings: Settings) -> Method:
@@ -22,6 +26,10 @@ def method_of(settings: Settings) -> Method:
         from t2spectra.estimators.nnls import Nnls
 
         return Nnls()
+    if settings.method == "pools":
+        from t2spectra.estimators.pools import Pools
+
+        return Pools()
     from t2spectra.estimators.models import load_model
     from t2spectra.estimators.network import Network
 
@@ -56,7 +64,7 @@ def first_plan(scan: Scan, protocol: Protocol, settings: Settings, method: Metho
     if settings.method == tissue.method:
         plan = replace(plan, origins=plan.origins | {"method": "default"})
     if protocol.irregular_times_ms:  # plain exponentials, which no pulse shapes
-        plan = plan.settle("default", slice_profile="hard", calibration="none")
+        plan = plan.settle("default", slice_profile="hard", calibration="none", flip_angle_deg=180.0)
     plan = plan.settle("given", slice_profile="2d" if settings.refocusing_width else None)
     plan = plan.settle("header", slice_profile={"2D": "2d", "3D": "hard", None: None}[scan.acquisition.dimensions])
     plan = method.settle(plan.settle("default", spatial=None if scan.is_image else False))
@@ -86,6 +94,8 @@ def final_plan(plan: Plan, method: Method, time_scale: float) -> Plan:
     """With defaults for all that is still open."""
     if not (method.takes_time_scale and plan.tissue.is_brain):
         time_scale = 1.0
+    if not (plan.tissue.is_brain or plan.applied):  # what it says of itself is about myelin
+        plan = replace(plan, calibration=plan.calibration if plan.is_open("calibration") else None)
     scaled: Origin = "default" if time_scale == 1 else "estimated"
     if plan.tissue.is_brain:
         myelin_ms, free_ms = (cutoff * time_scale for cutoff in method.cutoffs_ms)
@@ -95,7 +105,11 @@ def final_plan(plan: Plan, method: Method, time_scale: float) -> Plan:
     if found := plan.applied:
         width = found.slice_pulses.refocusing_width if found.slice_pulses else None
         plan = plan.settle("estimated", slice_profile=found.slice_profile, refocusing_width=width)
+    if plan.settings.method == "pools":
+        return plan
     if plan.settings.method == "nnls":
+        if plan.protocol.is_long or not plan.tissue.windows:
+            plan = _covering(plan)
         plan = plan.settle(scaled, t2_min_ms=Settings.t2_min_ms * time_scale).settle("default", slice_profile="hard")
         is_2d = plan.settings.slice_profile == "2d" and not plan.protocol.irregular_times_ms
         return replace(plan.settle("default", refocusing_width=TYPICAL_WIDTH if is_2d else None), time_scale=time_scale)
@@ -105,6 +119,22 @@ def final_plan(plan: Plan, method: Method, time_scale: float) -> Plan:
         if scale >= time_scale and not method.objection(plan):
             return replace(plan, t1_ms=plan.t1_ms * scale)
     raise InputError(method.objection(plan))
+
+
+def _covering(plan: Plan) -> Plan:
+    """With a grid from a T2 of which a quarter is left at the first echo, to one that has hardly begun to decay."""
+    times, settings = plan.protocol.echo_times_ms, plan.settings
+    shortest = float(np.clip(0.7 * times[times > 0][0], 0.01, 1000))
+    longest = min(max(3 * times[-1], min(30 * times[-1], SLOWEST_WATER_MS)), 1e5)
+    shortest = min(shortest, settings.t2_max_ms / 10) if not plan.is_open("t2_max_ms") else shortest
+    plan = plan.settle("estimated", t2_min_ms=float(f"{shortest:.2g}"), t2_max_ms=float(f"{longest:.2g}"))
+    bins = int(np.clip(20 * np.log10(plan.settings.t2_max_ms / plan.settings.t2_min_ms), Settings.t2_bins, 120))
+    plan = plan.settle("estimated", t2_bins=bins)
+    if plan.protocol.is_long and settings.regularization == "chi2":
+        # The misfit's own scatter shrinks with the root of the echoes, and the usual growth would blur every peak.
+        growth = (Settings.chi2_factor - 1) * (USUAL_ECHOES / plan.protocol.echoes) ** 0.5
+        plan = plan.settle("estimated", chi2_factor=round(1 + growth, 5))
+    return plan
 
 
 def _above(cutoff_ms: float, myelin_ms: float, free_water_ms: float) -> float:
@@ -132,18 +162,27 @@ def scan_protocol(scan: Scan, settings: Settings) -> tuple[Protocol, list[int]]:
         )
     if scan.echo_times_ms is None:
         raise InputError("The echo times are unknown. Give --echo-spacing or --echo-times (echo_times_ms), in ms.")
-    protocol = Protocol.from_echo_times(scan.echo_times_ms, settings.first_echo)
+    most = LONGEST_TRAINED if settings.model != "default" else MAX_PULSES
+    protocol = Protocol.from_echo_times(scan.echo_times_ms, settings.first_echo, most)
     if protocol.echoes != scan.echoes:
         advice = "Give one time for each echo."
         if protocol.echoes in shape:
             advice = f"Axis {shape.index(protocol.echoes) + 1} has that length: the axes look swapped. Put echoes last."
         raise InputError(f"There are {protocol.echoes} echo times, but the signal has shape {shape}. {advice}")
-    if protocol.irregular_times_ms and not (settings.method == "nnls" and settings.flip_angle_deg == 180):
-        raise InputError(
-            f"The echo times ({', '.join(f'{t:g}' for t in protocol.echo_times_ms)} ms) are not those of an evenly "
-            "spaced train. Check them; if these are separate spin echoes, use --method nnls --flip-angle 180."
-        )
+    if protocol.irregular_times_ms:
+        _check_exponentials(protocol, settings)
     return protocol, _echo_positions(settings.echoes, scan.echoes)
+
+
+def _check_exponentials(protocol: Protocol, settings: Settings) -> None:
+    """In a scan of the brain, such times are more often a mistake than not, so exponentials must be asked for."""
+    is_meant = settings.flip_angle_deg == 180 or protocol.is_long or settings.tissue != "brain"
+    if settings.method != "network" and is_meant and settings.flip_angle_deg in (None, 180) and not settings.b1_unit:
+        return
+    advice = "Check them; if these are separate spin echoes, use --method nnls --flip-angle 180, or --tissue any."
+    if protocol.is_long:
+        advice = "It is fitted with plain exponentials: give --tissue any, with no other method, flip angle or B1 map."
+    raise InputError(f"T{protocol.irregularity[1:]}. {advice}")
 
 
 def _echo_positions(text: str | None, count: int) -> list[int]:

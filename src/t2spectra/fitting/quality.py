@@ -1,10 +1,14 @@
 """How far a voxel's fit can be trusted: its misfit and its flags."""
 
+from collections.abc import Callable, Mapping
+
 import numpy as np
 
 from t2spectra.core.compiled import kernel
 from t2spectra.core.outputs import Flag
+from t2spectra.core.plan import Plan
 from t2spectra.core.result import Result
+from t2spectra.physics.exponentials import exponentials
 from t2spectra.physics.forward import forward_model
 
 LOWEST_SNR = 10.0  # after denoising; below it, the prior says more than the data
@@ -15,11 +19,26 @@ PEAK_FOOT = 0.3  # a peak reaches as far as it keeps this share of its height
 FITTED = ("distribution", "flip_angle_deg", "slice_selectivity")  # the outputs that predict a decay
 
 
+Predictor = Callable[[Mapping[str, np.ndarray], np.ndarray | slice], np.ndarray]
+
+
+def predictor(plan: Plan, t2_ms: np.ndarray) -> Predictor:
+    """From some rows of a fit's outputs to their signed echoes, for a proton density of 1."""
+    if plan.settings.method == "pools":
+        from t2spectra.estimators.pools import PoolsEstimator
+
+        return PoolsEstimator(plan).predict
+    if plan.protocol.irregular_times_ms:
+        trains = exponentials(plan.protocol.echo_times_ms, t2_ms, np.float32)
+        return lambda outputs, rows: outputs["distribution"][rows] @ trains
+    model = forward_model(plan.protocol, tuple(t2_ms), plan.physics)
+    return lambda outputs, rows: model.decays(*(outputs[name][rows] for name in FITTED))
+
+
 def predicted_decays(result: Result, rows: np.ndarray | slice) -> np.ndarray:
     """The echoes, in signal units, that the fit predicts for these rows of `result.voxels`."""
-    model = forward_model(result.protocol, tuple(result.t2_ms), result.plan.physics)
-    fitted = (result.voxels[name][rows] for name in FITTED)
-    return np.abs(model.decays(*fitted)) * result.voxels["proton_density"][rows, None] * result.plan.gains
+    unit_decays = np.abs(predictor(result.plan, result.t2_ms)(result.voxels, rows))
+    return unit_decays * result.voxels["proton_density"][rows, None] * result.plan.gains
 
 
 @kernel

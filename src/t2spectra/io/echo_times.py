@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.repeats import is_one_train
 from t2spectra.core.scan import Scan
 from t2spectra.io.arrays.decay_axis import counts_up
 from t2spectra.io.arrays.headings import MS_PER_UNIT, unit
 from t2spectra.io.arrays.sheet import read_sheet
 from t2spectra.io.files import read_json
 from t2spectra.io.nifti.sidecar import check_seconds, stated_times_ms
-from t2spectra.io.repeats import is_one_train
 from t2spectra.io.request import Given as Given
 
 SHORTEST_SPACING_MS = 0.05

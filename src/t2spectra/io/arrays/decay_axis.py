@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from t2spectra.io.repeats import is_one_train
+from t2spectra.core.repeats import is_one_train
 
 STEADY = 0.8
 FEW_DECAYS = 5  # so few may fall from one to the next by chance

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.repeats import is_one_train
 from t2spectra.core.scan import Scan
 from t2spectra.io.arrays import cpmg, headings
 from t2spectra.io.arrays.decay_axis import FEW_DECAYS, STEADY, counts_up, rises, steadiness_of_fall
 from t2spectra.io.arrays.sheet import Sheet, read_sheet
 from t2spectra.io.limits import FEWEST_ECHOES
 from t2spectra.io.privacy import anonymous_name
-from t2spectra.io.repeats import is_one_train
 from t2spectra.io.request import Request
 from t2spectra.io.results.tables import TableLayout
 

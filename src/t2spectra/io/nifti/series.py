@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.repeats import is_one_train
 from t2spectra.core.scan import Scan
 from t2spectra.io.arrays.decay_axis import peaks_early
 from t2spectra.io.files import stem
@@ -17,7 +18,6 @@ from t2spectra.io.nifti.geometry import same_place
 from t2spectra.io.nifti.sidecar import Sidecar, acquisition, check_seconds, image_part, read_sidecar, stated_times_ms
 from t2spectra.io.nifti.volumes import EchoStack, VolumeFile, magnitude_of
 from t2spectra.io.privacy import BIDS_NAME, anonymous_name, without_details
-from t2spectra.io.repeats import is_one_train
 from t2spectra.io.request import Given
 from t2spectra.io.scanner.frames import group_by
 

@@ -12,7 +12,7 @@ from t2spectra.core.plan import Plan
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.result import Result
 from t2spectra.core.settings import Settings
-from t2spectra.core.tissue import BRAIN, Tissue
+from t2spectra.core.tissue import BRAIN, MeasuredPools, Tissue
 from t2spectra.io.results.calibration import as_record, from_record
 
 
@@ -21,7 +21,8 @@ def describe_plan(result: Result) -> dict[str, Any]:
     return {
         "verdict": result.verdict,
         "checks": [asdict(check) | {"grade": check.grade.name.lower()} for check in result.checks],
-        "tissue": msgspec.json.decode(msgspec.json.encode(plan.tissue)),
+        "tissue": _plain(plan.tissue),
+        "measured_pools": _plain(plan.measured),
         "settings": plan.settings.recorded(),
         "origins": {setting.name: plan.origins.get(setting.name, "default") for setting in fields(Settings)},
         "calibration": plan.calibration and as_record(plan.calibration),
@@ -30,6 +31,10 @@ def describe_plan(result: Result) -> dict[str, Any]:
         "protocol": asdict(plan.protocol),
         "left_out_echoes": {str(echo): why for echo, why in plan.left_out.items()},
     }
+
+
+def _plain(table: Tissue | MeasuredPools | None) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(table))
 
 
 def read_plan(record: dict[str, Any], path: Path) -> Plan:
@@ -45,6 +50,7 @@ def read_plan(record: dict[str, Any], path: Path) -> Plan:
         from_record(record["calibration"], path) if record.get("calibration") else None,
         {int(echo): why for echo, why in record.get("left_out_echoes", {}).items()},
         msgspec.convert(record["tissue"], Tissue) if "tissue" in record else BRAIN,
+        msgspec.convert(record["measured_pools"], MeasuredPools) if record.get("measured_pools") else None,
     )
 
 

@@ -9,9 +9,9 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.repeats import is_one_train
 from t2spectra.core.scan import Acquisition
 from t2spectra.io.limits import FEWEST_ECHOES
-from t2spectra.io.repeats import is_one_train
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.repeats import is_one_train
 from t2spectra.core.scan import Scan
 from t2spectra.io.limits import check_size
 from t2spectra.io.nifti.volumes import EchoStack, magnitude_of
 from t2spectra.io.privacy import anonymous_name
-from t2spectra.io.repeats import is_one_train
 from t2spectra.io.scanner.frames import Frame, choose_series, group_by
 
 SAME_PLACE_MM = 0.1  # headers round positions
