@@ -155,7 +155,7 @@ class Problem:
 
         slopes = np.zeros((count, len(values), len(gains)))
         slopes[:, GAINS:] = fitted[:, None] * np.eye(len(gains))
-        slopes[:, :GAINS] = self._slopes(values, tissues.angle_deg, spectra, table) * (gains * scale)[:, None]
+        slopes[:, :GAINS] = self._slopes(values, tissues.angle_deg, around[:count], spectra, table) * (gains * scale)[:, None]
         slopes[:, Shared.MYELIN_T2] = columns[:, 2] * myelin[:, None]
         slopes[:, Shared.FLOOR] = clusters.floor * scale
         active = columns * (amounts > 0)[..., None]
@@ -218,10 +218,10 @@ class Problem:
             [np.tile([pool, -pool, shift, -shift], (count, 1, 1)), self._trains.pools(log_t2)], 1
         ), usual
 
-    def _slopes(self, values: np.ndarray, angles_deg: np.ndarray, spectra: np.ndarray, table: np.ndarray) -> np.ndarray:
+    def _slopes(self, values: np.ndarray, angles_deg: np.ndarray, weights: np.ndarray, spectra: np.ndarray, table: np.ndarray) -> np.ndarray:
         """How each cluster's decay changes with the physics: (clusters, `Shared`, echoes)."""
         slopes, step = np.zeros((len(spectra), GAINS, table.shape[-1])), -0.004
-        weights, spectra = _weights(angles_deg, physics_of(values, self.two_d)), spectra.astype(np.float32)
+        spectra = spectra.astype(np.float32)
         by_node = np.tensordot(spectra, table, (1, 1))
         for name in list(Shared)[: Shared.MYELIN_T2 if self.two_d else Shared.WIDTH]:
             moved = physics_of(values + step * (np.arange(len(values)) == name), self.two_d)

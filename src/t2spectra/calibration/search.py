@@ -82,6 +82,8 @@ def _from_starts(
         values = values.clip(*priors.T[2:4])
         estimate = _step(problem, priors, values, problem.start(values), faulty, JITTER[1], 0)
         scouts.append(_steps(problem, priors, estimate, range(1, SCOUTING_STEPS)))
+        if not problem.two_d and scouts[0].stray < NOTABLE_STRAY and scouts[0].values[Shared.LATER_RATIO] > 0.98:
+            break  # even pulses explain it all
     return _steps(problem, priors, scouts[int(log_evidence(scouts).argmax())], range(SCOUTING_STEPS, MOST_STEPS))
 
 
@@ -163,15 +165,18 @@ def _beliefs(values: np.ndarray, here: Linearised, voxels: np.ndarray, jitter: f
 def _posterior(curvature: np.ndarray, slope: np.ndarray, beliefs: list[Belief]) -> tuple[np.ndarray, np.ndarray, float]:
     """The mean step, its covariance and the log evidence that it gains, over every way that the beliefs can fall."""
     rows, now = np.array([belief.slope for belief in beliefs]), np.array([belief.now for belief in beliefs])
-    means, covariances, evidence = [], [], []
-    for choice in product(*([(*one.usual, one.chance), (*one.other, 1 - one.chance)] for one in beliefs)):
-        centre, width, chance = np.transpose(choice)
-        own, pull = curvature + rows.T / width**2 @ rows, slope + rows.T @ ((centre - now) / width**2)
-        covariances.append(np.linalg.inv(own))
-        means.append(covariances[-1] @ pull)
-        fit = pull @ means[-1] - np.linalg.slogdet(own)[1] - np.square((centre - now) / width).sum()
-        evidence.append(fit / 2 + np.log(chance / width).sum())
+    covariance = np.linalg.inv(curvature)
+    step, reach = covariance @ slope, covariance @ rows.T
+    ways = product(*([(*one.usual, one.chance), (*one.other, 1 - one.chance)] for one in beliefs))
+    centres, widths, chances = np.array(list(ways)).transpose(2, 0, 1)
+    # Each way is a measurement of the believed figures, which updates the step as in a Kalman filter.
+    precision = np.linalg.inv(rows @ reach + widths[:, None] ** 2 * np.eye(len(rows)))
+    surprise = centres - now - rows @ step
+    pulls = np.einsum("wab,wb->wa", precision, surprise)
+    evidence = np.log(chances).sum(1) + (np.linalg.slogdet(precision)[1] - (pulls * surprise).sum(1)) / 2
     total = np.logaddexp.reduce(evidence)
-    chances = np.exp(evidence - total)
-    mean = chances @ means
-    return mean, np.tensordot(chances, covariances, 1) + (means - mean).T * chances @ (means - mean), float(total)
+    shares = np.exp(evidence - total)
+    pull = shares @ pulls
+    inner = (pulls - pull).T * shares @ (pulls - pull) - np.tensordot(shares, precision, 1)
+    gained = total + (slope @ step - np.linalg.slogdet(curvature)[1]) / 2
+    return step + reach @ pull, covariance + reach @ inner @ reach.T, float(gained)
