@@ -155,7 +155,9 @@ class Problem:
 
         slopes = np.zeros((count, len(values), len(gains)))
         slopes[:, GAINS:] = fitted[:, None] * np.eye(len(gains))
-        slopes[:, :GAINS] = self._slopes(values, tissues.angle_deg, around[:count], spectra, table) * (gains * scale)[:, None]
+        slopes[:, :GAINS] = (
+            self._slopes(values, tissues.angle_deg, around[:count], spectra, table) * (gains * scale)[:, None]
+        )
         slopes[:, Shared.MYELIN_T2] = columns[:, 2] * myelin[:, None]
         slopes[:, Shared.FLOOR] = clusters.floor * scale
         active = columns * (amounts > 0)[..., None]
@@ -218,7 +220,9 @@ class Problem:
             [np.tile([pool, -pool, shift, -shift], (count, 1, 1)), self._trains.pools(log_t2)], 1
         ), usual
 
-    def _slopes(self, values: np.ndarray, angles_deg: np.ndarray, weights: np.ndarray, spectra: np.ndarray, table: np.ndarray) -> np.ndarray:
+    def _slopes(
+        self, values: np.ndarray, angles_deg: np.ndarray, weights: np.ndarray, spectra: np.ndarray, table: np.ndarray
+    ) -> np.ndarray:
         """How each cluster's decay changes with the physics: (clusters, `Shared`, echoes)."""
         slopes, step = np.zeros((len(spectra), GAINS, table.shape[-1])), -0.004
         spectra = spectra.astype(np.float32)

@@ -87,7 +87,6 @@ class NetworkEstimator:
 
     def __init__(self, model: Model, plan: Plan) -> None:
         recipe, settings, found, scale = model.card.recipe, plan.settings, plan.applied, plan.time_scale
-        assert settings.myelin_cutoff_ms
         self.t2_ms = recipe.grid.values_ms * scale
         self.chunk_size = 8192 if settings.device == "cpu" else 65_536
         self.identity = _identity(model) | {"t1_ms": plan.t1_ms}
@@ -106,7 +105,7 @@ class NetworkEstimator:
             unsure = found.uncertainty["myelin_t2_ms"] / found.myelin_t2_ms
             myelin = found.myelin_t2_ms / scale, float(np.hypot(unsure, MYELIN_SCATTER))
         self._known = knowledge(settings.slice_profile, settings.refocusing_width, *myelin)
-        self._cutoff = np.array([bins_up_to(self.t2_ms, settings.myelin_cutoff_ms) - 1])
+        self._cutoff = np.array([bins_up_to(self.t2_ms, (*plan.cutoffs_ms, MYELIN_CUTOFF_MS)[0]) - 1])
 
     def __call__(self, decays: Decays) -> dict[str, np.ndarray]:
         given = self._as_trained(decays)

@@ -103,7 +103,8 @@ def inspect(scan: Scan, plan: Plan, gathered: Gathered, method: Method) -> Surve
     )
     # Even where it is not applied, it tells 2-D from 3-D, the time scale, and how much leaving it out matters.
     is_unwanted = plan.origins.get("calibration") == "given" and settings.calibration == "none"
-    if plan.protocol.irregular_times_ms or (is_unwanted and not plan.is_open("slice_profile")):
+    is_unused = settings.calibration == "none" and not plan.tissue.is_brain
+    if plan.protocol.irregular_times_ms or is_unused or (is_unwanted and not plan.is_open("slice_profile")):
         return replace(found, plan=plan, noise=noise)
     from t2spectra.calibration.clusters import find_clusters
     from t2spectra.calibration.find import FEWEST_ECHOES, Evidence
