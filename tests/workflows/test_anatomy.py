@@ -11,6 +11,7 @@ from heads import dice, head
 from nibabel.affines import from_matvec
 
 import t2spectra
+from t2spectra.anatomy.mni import template
 from t2spectra.cli import main
 from t2spectra.simulation.head import LESION_MWF, TRACTS, tract_atlas
 
@@ -100,6 +101,12 @@ def test_itk_moves_images_with_the_saved_transforms(whole, inputs):
     assert np.mean((tracts == measured)[measured > 0]) > 0.97
 
 
+def test_mni_maps_leave_out_the_surface_of_the_brain(whole):
+    known, brain = np.isfinite(image(whole / "mni/mwf.nii.gz")), template()["brain"].data
+    assert known[template()["white"].data > 0.9].mean() > 0.98
+    assert known[(brain > 0.2) & (brain < 0.8)].mean() < 0.1
+
+
 def test_regions_of_a_saved_fit_are_those_of_the_fit(whole, inputs, tmp_path):
     assert run(inputs, tmp_path, f"regions {whole} --atlas atlas.nii --atlas-names atlas.tsv --no-report") == 0
     assert means(tmp_path) == pytest.approx(means(whole), abs=1e-6)
@@ -161,3 +168,8 @@ def test_refusals_leave_nothing(inputs, tmp_path, capsys, words, message):
     assert run(inputs, tmp_path / "out", words) == 1
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_the_brain_is_not_looked_for_in_other_tissue(inputs, tmp_path, capsys):
+    assert run(inputs, tmp_path, "fit slab.nii --brain --tissue muscle") == 1
+    assert "for the brain" in capsys.readouterr().err

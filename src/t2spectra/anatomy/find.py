@@ -8,7 +8,7 @@ import numpy as np
 from t2spectra.anatomy import mni
 from t2spectra.anatomy.carry import carry_mean
 from t2spectra.anatomy.contrasts import Contrasts
-from t2spectra.anatomy.layers import Lesions, place_lesions, purest, tissue_layers, within_own_tissue
+from t2spectra.anatomy.layers import Lesions, place_lesions, purest, tissue_layers, within_own_tissue, without_surface
 from t2spectra.anatomy.linear import Alignment, register
 from t2spectra.anatomy.mask import body_mask, brain_mask
 from t2spectra.anatomy.tissues import LESION, WHITE, tissue_shares
@@ -62,7 +62,7 @@ class Anatomy:
         if self.shares is None or not labels.any():
             return Layer(source, purest(labels, share), names)
         lesion = np.zeros_like(share) if self.lesions is None else self.lesions.share
-        return Layer(source, within_own_tissue(labels, share, self.shares, lesion), names)
+        return Layer(source, within_own_tissue(labels, share * without_surface(self.grid), self.shares, lesion), names)
 
 
 def find_anatomy(

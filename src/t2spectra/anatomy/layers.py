@@ -16,6 +16,7 @@ PURE = 0.85  # of a voxel
 SURROUNDED = 0.8  # the least of a tissue in a voxel of its region, and around it
 DRY = 0.1  # the most fluid in a voxel of tissue
 TRACE = 0.05  # of lesion in a voxel that counts as free of it
+SURFACE_MM = 2
 RIM_MM = 3
 MOST_LESIONS = 1000  # that are numbered; the smaller ones count only in the whole
 
@@ -44,7 +45,7 @@ def tissue_layers(grid: Volume, shares: np.ndarray | None, lesions: Lesions | No
     """Grey and white matter and the lesions as wholes; then each lesion, and each one's rim."""
     whole, voxel_mm = np.zeros(grid.data.shape, np.uint8), grid.voxel_mm
     if shares is not None:
-        inner = ndimage.binary_erosion(grid.data, border_value=1)  # the outer voxels hold meninges and bone
+        inner = without_surface(grid)
         for tissue in (GREY, WHITE):
             # Mostly by its neighbours: choosing voxels by their own noisy decay would bias their mean.
             around = blur(shares[tissue - 1], 0.6 * np.median(voxel_mm), voxel_mm)
@@ -63,6 +64,12 @@ def tissue_layers(grid: Volume, shares: np.ndarray | None, lesions: Lesions | No
         Layer("lesions", cores * (cores <= count), {n: f"lesion {n}" for n in range(1, count + 1)}),
         Layer("rims", rims * (rims <= count), {n: f"rim of lesion {n}" for n in range(1, count + 1)}),
     ]
+
+
+def without_surface(brain: Volume) -> np.ndarray:
+    """The outer voxels hold meninges and muscle, whose short T2 passes for myelin water."""
+    sizes = 2 * np.ceil(SURFACE_MM / brain.voxel_mm - 0.01).astype(int) + 1
+    return np.asarray(ndimage.minimum_filter(brain.data, sizes, mode="nearest"))
 
 
 def purest(labels: np.ndarray, share: np.ndarray) -> np.ndarray:
@@ -85,9 +92,10 @@ def within_own_tissue(labels: np.ndarray, share: np.ndarray, shares: np.ndarray,
     index = np.unique(labels[where], return_inverse=True)[1]
     fluid, grey, white = (shares * (1 - lesion))[:, where]
     white += lesion[where]
-    own = grey + white
-    for tissue in (fluid, grey, white):
-        own = np.where((np.bincount(index, tissue) > 0.6 * np.bincount(index))[index], tissue, own)
+    made_of = [np.bincount(index, tissue) / np.bincount(index) for tissue in (fluid, grey, white)]
+    of_tracts = np.mean(made_of[2] > 0.6) > 2 / 3  # there, a mixed region is a thin tract with its surroundings
+    kinds = [made_of[2] > (0.2 if of_tracts else 0.6), made_of[1] > 0.6, made_of[0] > 0.6]
+    own = np.select([kind[index] for kind in kinds], [white, grey, fluid], grey + white)
     purity = np.zeros(labels.shape, np.float32)
     purity[where] = np.minimum(own, share[where])
     return purest(labels, purity)

@@ -57,12 +57,12 @@ class Regions:
 
 def scalar_maps(result: Result) -> list[str]:
     """The names of the maps that hold one measurement a voxel."""
-    return [name for name, output in OUTPUTS.items() if name in result.voxels and not output.axis and name != "flags"]
+    return [name for name in result.outputs if not OUTPUTS[name].axis and name != "flags"]
 
 
 def fitted_rows(result: Result) -> np.ndarray:
     """Those with a distribution: NNLS also gives none where nothing positive fits."""
-    return np.flatnonzero(np.isfinite(result.voxels["mwf"]))
+    return np.flatnonzero(np.isfinite(result.voxels["geometric_mean_t2_ms"]))
 
 
 def measure_regions(result: Result, layers: Sequence[Layer]) -> Regions:
@@ -74,9 +74,11 @@ def measure_regions(result: Result, layers: Sequence[Layer]) -> Regions:
     for name in scalar_maps(result):
         figures = np.array([_mean_sd_median(result.voxels[name][rows]) for rows in members])
         statistics |= {f"{name}_{kind}": figures[:, i] for i, kind in enumerate(("mean", "sd", "median"))}
-    margin = np.array([_margin(result, rows) for rows in members])
-    for end, sign in (("low", -1), ("high", 1)):
-        statistics[f"mwf_region_{end}"] = (statistics["mwf_mean"] + sign * margin).clip(0, 1)
+    for name in result.leads:
+        margin = np.array([_margin(result, name, rows) for rows in members])
+        highest = 1 if OUTPUTS[name].unit == "fraction" else np.inf
+        for end, sign in (("low", -1), ("high", 1)):
+            statistics[f"{name}_region_{end}"] = (statistics[f"{name}_mean"] + sign * margin).clip(0, highest)
     spectra, mean_decays = result.voxels.get("distribution"), None
     if result.decays is not None:
         lacking = result.voxels["flags"] & (Flag.CLIPPED | Flag.BLANKED).value
@@ -104,19 +106,19 @@ def _members(result: Result, labels: np.ndarray) -> list[tuple[int, np.ndarray]]
     return [(int(label), rows[order[start:stop]]) for label, start, stop in zip(present, starts, stops, strict=True)]
 
 
-def _margin(result: Result, rows: np.ndarray) -> float:
-    """Half the 90% interval of a region's mean MWF. Only the noise in it averages out."""
+def _margin(result: Result, name: str, rows: np.ndarray) -> float:
+    """Half the 90% interval of a region's mean. Only the noise in it averages out."""
     if not len(rows):
         return np.nan
-    voxels, found = result.voxels, result.calibration
+    voxels, found = result.voxels, result.calibration if name == "mwf" else None
     independent = max(len(rows) / (VOXELS_A_SAMPLE if result.settings.spatial else 1), 1)
-    if "mwf_low" in voxels:
-        own = float(np.mean(voxels["mwf_high"][rows] - voxels["mwf_low"][rows])) / 2
+    if f"{name}_low" in voxels:
+        own = float(np.mean(voxels[f"{name}_high"][rows] - voxels[f"{name}_low"][rows])) / 2
         # A voxel's interval already holds the calibration's.
         shared = max(SHARED_ERROR * own, found.mwf_margin if found else 0)
     else:
-        own = Z_90 * float(voxels["mwf"][rows].std(ddof=1)) if len(rows) > 1 else np.nan
-        shared = float(np.hypot(NNLS_BIAS, found.mwf_margin if found else 0))
+        own = Z_90 * _mean_sd_median(voxels[name][rows])[1]
+        shared = float(np.hypot(NNLS_BIAS, found.mwf_margin if found else 0)) if name == "mwf" else 0
     ignored = abs(found.textbook_error or 0) if found else 0
     return float(np.sqrt(shared**2 + max(own**2 - shared**2, 0) / independent)) + ignored
 

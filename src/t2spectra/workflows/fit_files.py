@@ -10,6 +10,8 @@ import numpy as np
 from t2spectra.core.parallel import Progress, no_progress
 from t2spectra.core.result import Result
 from t2spectra.core.scan import Scan
+from t2spectra.core.settings import Settings
+from t2spectra.core.tissue import load_tissue
 from t2spectra.fitting.fit import fit
 from t2spectra.io.destination import Destination
 from t2spectra.io.files import check_file
@@ -41,7 +43,7 @@ def fit_files(
     parts: dict[str, Any] = {"report": report, "distribution": distribution}
     with destination.held():
         request.check()
-        request.check_tissue(settings.get("tissue"))
+        request.check_tissue(load_tissue(Settings(tissue=settings.get("tissue", "brain")).tissue))
         if b1:
             check_file(b1)
         progress("Reading", 0, 1)

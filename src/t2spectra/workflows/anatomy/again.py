@@ -38,7 +38,7 @@ def regions_again(
     with destination.held([*REGION_FILES, *[REPORT] * report, *request.coming_files(files.name)]):
         progress("Reading", 0, 1)
         result, saved = open_result(fit), open_anatomy(fit)
-        request.check_tissue(getattr(result.settings, "tissue", None))
+        request.check_tissue(result.tissue)
         if not request.has_regions:
             raise InputError("No regions are asked for. Add --brain, --labels, --lesions or --atlas.")
         grid = Scan(np.broadcast_to(np.float32(0), (*result.mask.shape, 1)), affine=result.affine, layout=result.layout)

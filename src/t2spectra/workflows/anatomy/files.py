@@ -10,7 +10,7 @@ import numpy as np
 
 from t2spectra.anatomy import itk
 from t2spectra.anatomy.find import Anatomy
-from t2spectra.anatomy.layers import Lesions
+from t2spectra.anatomy.layers import Lesions, without_surface
 from t2spectra.anatomy.linear import Alignment
 from t2spectra.anatomy.mni import SPACE, Warp
 from t2spectra.anatomy.volume import Volume
@@ -59,7 +59,7 @@ def anatomy_files(placement: Placement, result: Result, files: FitFiles) -> tupl
     if (warp := anatomy.warp) is not None:
         writers[TO_MNI] = partial(itk.write_transform, steps=[warp.matrix, warp.shifts])
         writers[FROM_MNI] = partial(itk.write_transform, steps=[warp.shifts_back, np.linalg.inv(warp.matrix)])
-        writers |= _mni_maps(warp, result, files)
+        writers |= _mni_maps(warp, without_surface(anatomy.grid), result, files)
     return writers, {
         "files": {name: files.name(name) for name in writers},
         "voxel_size_mm": anatomy.grid.voxel_mm.tolist(),
@@ -78,9 +78,12 @@ def _names_in_use(layer: Layer) -> dict[str, str]:
     return {str(label): layer.names[label] for label in np.unique(layer.labels).tolist() if label in layer.names}
 
 
-def _mni_maps(warp: Warp, result: Result, files: FitFiles) -> Writers:
-    shape = spatial_shape(result.mask.shape)
-    maps = {name: getattr(result, name).reshape(shape) for name in MNI_MAPS if name in result.voxels}
+def _mni_maps(warp: Warp, inner: np.ndarray, result: Result, files: FitFiles) -> Writers:
+    maps = {
+        name: np.where(inner, getattr(result, name).reshape(inner.shape), np.nan)
+        for name in MNI_MAPS
+        if name in result.voxels
+    }
     writers: Writers = {}
     for name, moved in warp.in_mni(maps, result.affine).items():
         geometry = Geometry.of_affine(moved.affine)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.tissue import Tissue
 from t2spectra.io.files import check_file
 
 MNI_MAPS = ("mwf", "ie_fraction", "free_water_fraction", "geometric_mean_t2_ms", "ie_t2_ms")
@@ -50,9 +51,11 @@ class AnatomyRequest:
         """Those that users' own files are likely to be called, so that a clash is refused before the work."""
         return [name(file) for file in [BRAIN, TISSUES] * self.needs_brain + [LESIONS] * bool(self.lesions)]
 
-    def check_tissue(self, tissue: str | None) -> None:
-        if self.needs_brain and str(tissue or "brain").lower() != "brain":
-            raise InputError(f"--brain and --atlas are for the brain, and the tissue is {tissue!r}. Leave one out.")
+    def check_tissue(self, tissue: Tissue) -> None:
+        if self.needs_brain and not tissue.is_brain:
+            raise InputError(
+                f"--brain and --atlas are for the brain, and the tissue is {tissue.name!r}. Leave one out."
+            )
 
     def check(self) -> None:
         for path in self.paths:
