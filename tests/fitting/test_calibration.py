@@ -59,8 +59,11 @@ def test_slices_are_told_from_slabs_once_for_the_image():
     assert dim.settings.slice_profile == "hard" and error(dim) < 0.02
 
 
-def test_myelin_in_every_voxel_is_no_fault_of_the_scanner():
-    result = fit(scanned(Hardware()), TIMES, BRAIN.labels == WHITE)
+@pytest.mark.parametrize("ringing", [0, 0.04])
+def test_myelin_in_every_voxel_is_no_fault_of_the_scanner(ringing):
+    image = scanned(Hardware())
+    image -= ringing * (np.roll(image, 3, 0) - image)  # which leaves less than no fluid beside a ventricle
+    result = fit(image, TIMES, BRAIN.labels == WHITE)
     assert result.calibration.first_echo_gain == pytest.approx(1, abs=0.005) and error(result) < 0.02
 
 

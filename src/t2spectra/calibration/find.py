@@ -15,7 +15,6 @@ from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import T1_MS, TYPICAL_WIDTH, SliceProfile
 
 FEWEST_ECHOES, MOST_ECHOES = 6, 56  # later ones cost much, and tell nothing new of the pulses
-EVEN_RATIO = 0.992  # nearer to 1 than a scan can tell
 EVIDENCE_FOR_2D = 8.0  # as a logarithm; its three more values always fit a little better
 CONTRADICTION = 0.02  # of the mean MWF, beyond three standard deviations
 ERRATIC_SCORE, ERRATIC_SHARE = 2.5, 0.015
@@ -141,7 +140,7 @@ class Evidence:
             spacing_ms=self.protocol.spacing_ms,
             first_interval_ms=self.protocol.first_interval_ms,
             echo_gains={echo: gain for echo, gain, faulty in echoes if not faulty},
-            later_ratio=1.0 if physics.pulses.later_ratio > EVEN_RATIO else physics.pulses.later_ratio,
+            later_ratio=physics.pulses.later_ratio,
             slice_pulses=physics.pulses.profile,
             t1_ms=physics.t1_ms,
             fluid_t1_ms=physics.fluid_t1_ms,

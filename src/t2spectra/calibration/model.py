@@ -23,7 +23,7 @@ T2_STEP = 0.3  # of the table, in log T2
 MAIN_POOLS = {-0.6: 0.01, -0.4: 0.15, -0.22: 1, -0.08: 1, 0: 1, 0.08: 1, 0.22: 1, 0.4: 1, 0.65: 1}
 LONG_POOLS = 7
 MYELIN_SCATTER = 0.1  # of log T2, between clusters
-LACK = 0.01  # how far below zero noise and ringing take a cluster's myelin
+LACK = 0.01  # how far below zero noise and ringing take a cluster's myelin or fluid
 FIRST_STRAY = 2.0
 ROUGH_ERROR = 0.004  # of an echo, before anything is known
 STRAYS = np.r_[0, np.geomspace(2e-4, 0.2, 40)]
@@ -204,7 +204,10 @@ class Problem:
         return np.asarray(-(seen * np.linalg.solve(normal, seen)).sum((2, 3)))
 
     def _pools(self, myelin: float, tissues: Tissues) -> tuple[np.ndarray, np.ndarray]:
-        """Myelin, a lack of it, its shift up and down in T2, the main peak and long pools; and their usual amounts."""
+        """Myelin, a lack of it, its shift up and down in T2, the main peak, long pools and a lack of fluid.
+
+        With them come their usual amounts.
+        """
         count = len(self.clusters)
         long = np.linspace(tissues.main + 1, np.log(LONGEST_FLUID_MS), LONG_POOLS, axis=1)
         log_t2 = np.c_[tissues.main[:, None] + list(MAIN_POOLS), long]
@@ -216,9 +219,8 @@ class Problem:
         usual[:, 0], usual[:, 2:4] = LACK + tissues.share**2, scatter[:, None]
         # Fluid has no trace of a short T2, which would stand in for the first echo's gain.
         usual[:, 4:] *= np.where(log_t2 < myelin + 1, np.minimum(LACK + tissues.share**3, 1)[:, None], 1)
-        return np.concatenate(
-            [np.tile([pool, -pool, shift, -shift], (count, 1, 1)), self._trains.pools(log_t2)], 1
-        ), usual
+        myelins, others = np.tile([pool, -pool, shift, -shift], (count, 1, 1)), self._trains.pools(log_t2)
+        return np.concatenate([myelins, others, -others[:, -2:-1]], 1), np.c_[usual, np.full(count, LACK)]
 
     def _slopes(
         self, values: np.ndarray, angles_deg: np.ndarray, weights: np.ndarray, spectra: np.ndarray, table: np.ndarray

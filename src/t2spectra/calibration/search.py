@@ -24,6 +24,7 @@ PRIORS = np.array([
 ])  # fmt: skip
 JITTER = 3e-4, 4e-3  # the least and most scatter of the later echoes' gains
 FAULT_GAIN, FAULT_SCORE = 0.015, 5.0  # an echo that is this far off, and this many times the jitter, is faulty
+EVEN_RATIO = 0.98  # nearer to 1 than any sequence is set, or than a scan can tell from a short T1
 NOTABLE_STRAY, MOST_TEMPERING = 1e-3, 8.0
 # The later ratio, the refocusing width and the first echo's gain. In 2-D they trade against each other.
 STARTS = {
@@ -82,7 +83,7 @@ def _from_starts(
         values = values.clip(*priors.T[2:4])
         estimate = _step(problem, priors, values, problem.start(values), faulty, JITTER[1], 0)
         scouts.append(_steps(problem, priors, estimate, range(1, SCOUTING_STEPS)))
-        if not problem.two_d and scouts[0].stray < NOTABLE_STRAY and scouts[0].values[Shared.LATER_RATIO] > 0.98:
+        if not problem.two_d and scouts[0].stray < NOTABLE_STRAY and scouts[0].values[Shared.LATER_RATIO] > EVEN_RATIO:
             break  # even pulses explain it all
     return _steps(problem, priors, scouts[int(log_evidence(scouts).argmax())], range(SCOUTING_STEPS, MOST_STEPS))
 
@@ -110,6 +111,9 @@ def _step(
     step: int,
 ) -> Estimate:
     usual, scatter, low, high, longest = priors.T.copy()
+    if step >= FREE_STEPS and values[Shared.LATER_RATIO] > EVEN_RATIO:
+        low[Shared.LATER_RATIO] = high[Shared.LATER_RATIO]
+        values = values.clip(low, high)
     later = np.arange(len(values)) > GAINS
     scatter[later & ~faulty], usual[later] = jitter, 0
     here = problem.linearise(values, tissues, step < ROUGH_STEPS)
@@ -137,7 +141,9 @@ def _step(
     score = size / jitter * (later & ~faulty & (size / np.sqrt(told) > FAULT_GAIN))
     if step >= SCOUTING_STEPS and score.max() > FAULT_SCORE:
         faulty[score.argmax()], is_settled = True, False
-    typical = np.percentile(np.r_[0, size[later & ~faulty][:16]], 68)
+    # From the roughness of the gains: a smooth run of them is a trade against the tissue, and no sign of the scanner.
+    rough = np.diff((values / np.sqrt(told))[later & ~faulty][:16], 2) / np.sqrt(6)
+    typical = np.percentile(np.abs(np.r_[0, rough]), 68)
     jitter = float(np.clip(max(typical, stray / 2), *JITTER))
     return Estimate(values, covariance, here, faulty, jitter, stray, weight, float(favour), bool(is_settled))
 
