@@ -1,4 +1,4 @@
-"""Simulate decays or a brain scan, with the truth.
+"""Simulate decays, a brain scan or a BIDS study, with the truth.
 
 examples:
   t2spectra simulate decays -o set                       the paper's tissues, 20 echoes 12 ms apart
@@ -6,6 +6,7 @@ examples:
   t2spectra simulate decays --recipe prostate -o set
   t2spectra simulate brain --echoes 32 --echo-spacing 10 --snr 40 -o phantom
   t2spectra simulate brain --segmentation aseg.mgz --csf 4,43 --grey 3,42 --white 2,41 -o phantom
+  t2spectra simulate study --participants 6 -o study       whole heads, at two visits each
 
 Then: t2spectra evaluate set default nnls
 """
@@ -21,17 +22,23 @@ if TYPE_CHECKING:
     from t2spectra.io.results.sets import SimulatedSet
 
 _TISSUES = ("csf", "grey", "white")
-_ONLY = {"decays": ("count", "tissue"), "brain": ("segmentation", *_TISSUES, "slices", "lesions")}
+_OF_KIND = {
+    "decays": ("count", "tissue", "recipe", "flip_angle"),
+    "brain": ("segmentation", *_TISSUES, "slices", "lesions", "recipe", "flip_angle"),
+    "study": ("participants", "voxel_size", "myelin_loss", "lesions"),
+}
+_RECIPE = "miml-12ms"
 _DECAYS, _BRAIN_SNR = 20_000, 80.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("kind", choices=tuple(_ONLY), help="independent decays, or an image")
+    add("kind", choices=tuple(_OF_KIND), help="independent decays, an image, or a BIDS dataset")
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="the folder to write")
     add("--overwrite", action="store_true", help="replace an earlier set there")
     add(
-        "--recipe", default="miml-12ms", help="a training recipe, for the tissue, T2 grid, cutoff and what is not given"
+        "--recipe",
+        help=f"a training recipe, for the tissue, T2 grid, cutoff and what is not given; {_RECIPE} by default",
     )
     add("--echoes", type=int, metavar="COUNT")
     add("--echo-spacing", type=span, metavar="MS[-MS]")
@@ -40,8 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--snr",
         type=snr,
         metavar="SNR[,SNR...|-SNR]",
-        help=f"of the first echo; for a brain, {_BRAIN_SNR:g} by default",
+        help=f"of the first echo; for a brain, {_BRAIN_SNR:g} by default, and for a study 200",
     )
+    add("--lesions", type=int, metavar="COUNT", help="spots that lack myelin, in a brain or in each patient of a study")
     add("--seed", type=int, default=0)
 
     add = parser.add_argument_group("decays only").add_argument
@@ -53,7 +61,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for number, name in enumerate(_TISSUES, 1):
         add(f"--{name}", type=numbers, metavar="N,N-N", help=f"its labels in the segmentation; {number} by default")
     add("--slices", type=numbers, metavar="N[-N]", help="from 0; by default one of the anatomy, or all of your own")
-    add("--lesions", type=int, metavar="COUNT", help="small spots of white matter that lack myelin")
+
+    add = parser.add_argument_group("study only").add_argument
+    add("--participants", type=int, metavar="COUNT", help="every second one is a patient; 4 by default")
+    add("--voxel-size", type=float, metavar="MM", help="4 by default")
+    add("--myelin-loss", type=float, metavar="SHARE", help="of patients' myelin water between visits; 0.1 by default")
 
 
 def span(text: str) -> tuple[float, float]:
@@ -76,9 +88,11 @@ def numbers(text: str) -> list[range]:
 
 def run(arguments: argparse.Namespace) -> int:
     given = {name: value for name, value in vars(arguments).items() if value is not None}
-    for kind, names in _ONLY.items():
-        if kind != arguments.kind and (stray := [name for name in names if name in given]):
-            raise InputError(f"--{stray[0]} applies to `simulate {kind}` alone. Drop it.")
+    for name in given.keys() - _OF_KIND[arguments.kind]:
+        if kinds := [f"`simulate {kind}`" for kind, names in _OF_KIND.items() if name in names]:
+            raise InputError(f"--{name.replace('_', '-')} applies to {' and '.join(kinds)} alone. Drop it.")
+    if arguments.kind == "study":
+        return _study(arguments, given)
     labels = {name: given[name] for name in _TISSUES if name in given}
     if labels and not arguments.segmentation:
         raise InputError(f"--{min(labels)} names labels, but there is no segmentation. Add --segmentation FILE.")
@@ -99,6 +113,21 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _study(arguments: argparse.Namespace, given: dict[str, Any]) -> int:
+    from t2spectra.workflows.simulate_study import StudyDesign, simulate_study
+
+    for name in {"echo_spacing", "snr"} & given.keys():
+        if len(set(given[name])) > 1:
+            raise InputError(f"A study has one protocol. Give one value for --{name.replace('_', '-')}.")
+        given[name] = given[name][0]
+    units = {"voxel_size": "voxel_size_mm", "echo_spacing": "echo_spacing_ms"}
+    names = (*_OF_KIND["study"], "echoes", "echo_spacing", "snr", "seed")
+    design = StudyDesign(**{units.get(name, name): given[name] for name in names if name in given})
+    simulate_study(arguments.output, design, arguments.overwrite)
+    print(f"Wrote two visits of {design.participants} participant(s) to {arguments.output}, with their truth.")
+    return 0
+
+
 def _simulate(arguments: argparse.Namespace, given: dict[str, Any], labels: dict[str, Any]) -> "SimulatedSet":
     from t2spectra.io.nifti.segmentation import read_segmentation
     from t2spectra.simulation.phantom import VENTRICLE_SLICE
@@ -106,7 +135,7 @@ def _simulate(arguments: argparse.Namespace, given: dict[str, Any], labels: dict
 
     noise = given.get("snr", [_BRAIN_SNR] if arguments.kind == "brain" else [])
     design = design_from(
-        arguments.recipe,
+        given.get("recipe", _RECIPE),
         tissue=arguments.tissue,
         seed=arguments.seed,
         echoes=(arguments.echoes,) * 2 if "echoes" in given else None,
