@@ -117,7 +117,8 @@ def resampling(size: str) -> Callable[[], object]:
 
 
 def studying(size: str) -> Callable[[], object]:
-    from t2spectra.workflows.bids.participant import fit_study, make_request
+    from t2spectra.workflows.bids.participant import fit_study
+    from t2spectra.workflows.bids.request import make_request
     from t2spectra.workflows.bids.study import Study
 
     def run() -> None:

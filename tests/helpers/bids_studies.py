@@ -2,6 +2,9 @@
 
 import csv
 import json
+import os
+import subprocess
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -63,3 +66,16 @@ def read_table(path):
 
 def read_map(output, name):
     return nib.load(folder_of(output, name) / f"{name}.nii.gz").get_fdata()
+
+
+def validator_errors(dataset):
+    """By the BIDS validator's own script, without its leave to use the network."""
+    import bids_validator_deno
+    from deno import find_deno_bin
+
+    script = Path(bids_validator_deno.__file__).with_name("bids-validator.js")
+    command = [find_deno_bin(), "run", "--allow-read", "--allow-env", "--allow-run=git", script, "--json", dataset]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"DENO_NO_UPDATE_CHECK": "1"})
+    report = json.loads(done.stdout)
+    assert report["summary"]["totalFiles"] > 50
+    return [(issue["code"], issue["location"]) for issue in report["issues"]["issues"] if issue["severity"] == "error"]

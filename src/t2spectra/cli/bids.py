@@ -1,10 +1,14 @@
-"""Fit every multi-echo spin-echo (MESE) scan of a BIDS study, then gather them in one table.
+"""Fit every multi-echo spin-echo (MESE) scan of a BIDS study, then gather them in tables.
 
 examples:
   t2spectra bids study study/derivatives/t2spectra participant
   t2spectra bids study out participant --participant_label 01 02 --derivatives study/derivatives/masks
+  t2spectra bids study out participant --brain --atlas tracts.nii.gz --atlas-names tracts.tsv
   t2spectra bids study out participant --scheduler tcp://HOST:8786
   t2spectra bids study out group
+
+Scans of one scanner and protocol share one calibration, wherever a single fit would make its own. --calibration study
+asks for that with any method, and --calibration scan gives each scan its own.
 """
 
 import argparse
@@ -18,8 +22,18 @@ from t2spectra.cli.options import add_echo_times, add_settings, add_skips, given
 if TYPE_CHECKING:
     from t2spectra.workflows.bids.study import Study
 
-_KINDS: dict[Any, str] = {"mask": "mask", "labels": "label image (dseg)", "b1": "B1 map (TB1map)"}
-_PASSED_ON = ("derivatives", "echo_times_ms", "echo_spacing_ms", "report", "distribution", "overwrite")
+_KINDS = {
+    "mask": "mask",
+    "labels": "label image (dseg)",
+    "lesions": "lesion mask",
+    "b1": "B1 map (TB1map)",
+    "t1w": "T1-weighted image",
+}
+_PASSED_ON = (
+    *("derivatives", "brain", "atlas", "atlas_names"),
+    *("echo_times_ms", "echo_spacing_ms", "report", "distribution", "overwrite"),
+)
+_CONTRADICT = "contradict the calibration of their scanner and protocol, and were fitted with their own"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,11 +45,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     add("--participant_label", "--participant-label", metavar="LABEL", help="Only these participants.", **several)
     add("--session_label", "--session-label", metavar="LABEL", help="Only these sessions.", **several)
-    add(
-        "--derivatives", type=Path, metavar="DIR", help="Datasets with the scans' masks, labels and B1 maps.", **several
-    )
+    add("--derivatives", type=Path, metavar="DIR", help="Datasets with masks, labels, lesions and B1 maps.", **several)
     for kind, title in _KINDS.items():
-        add(f"--{kind}-filter", metavar="ENTITIES", help=f"What the {title} must have in its name (desc-x), or none.")
+        meaning = f"What the {title} must have in its name (desc-x), or none.{' Repeat for more.' * (kind == 'labels')}"
+        add(f"--{kind}-filter", action="append" if kind == "labels" else "store", metavar="ENTITIES", help=meaning)
+
+    add = parser.add_argument_group("anatomy").add_argument
+    add("--brain", action="store_true", help="Find the brain, its grey and white matter, and its place in MNI space.")
+    add("--atlas", type=Path, metavar="FILE", help="An image of numbered regions in MNI space. Implies --brain.")
+    add("--atlas-names", type=Path, metavar="FILE", help="The names of the atlas's regions.")
     times = parser.add_argument_group("for sidecars with wrong or no times")
     add_echo_times(times.add_mutually_exclusive_group().add_argument)
 
@@ -66,15 +84,17 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _participant(study: "Study", arguments: argparse.Namespace, settings: dict[str, Any]) -> int:
-    from t2spectra.workflows.bids.participant import fit_study, make_request
+    from t2spectra.workflows.bids.participant import fit_study
+    from t2spectra.workflows.bids.request import make_request
 
     given = vars(arguments)
     filters = {kind: given[f"{kind}_filter"] for kind in _KINDS if given[f"{kind}_filter"]}
+    filters |= {f"labels{n if n > 1 else ''}": text for n, text in enumerate(filters.pop("labels", ()), 1)}
     request = make_request(arguments.output, filters=filters, **{key: given[key] for key in _PASSED_ON}, **settings)
     if arguments.scheduler:
         print(f"Sending {len(study)} scan(s) to the cluster; they start once it has a worker.", flush=True)
     counts: Counter[str] = Counter()
-    failures = {}
+    failures, contradicting = {}, []
     for name, outcome in fit_study(study, request, arguments.scheduler):
         counts[outcome.status] += 1
         verdict = f" (verdict {outcome.verdict})" if outcome.verdict else ""
@@ -82,10 +102,12 @@ def _participant(study: "Study", arguments: argparse.Namespace, settings: dict[s
         if outcome.status == "failed":
             failures[name] = outcome.messages[0]
             continue
+        contradicting += [name] * outcome.contradicts
         for note in outcome.messages:
             print(f"Note on {name}: {note}", file=sys.stderr)
     tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
     print(f"Scans: {tally}. Results are in {arguments.output}", flush=True)
+    _name_contradicting(contradicting)
     _list(failures, "failed")
     return int(bool(failures))
 
@@ -104,8 +126,15 @@ def _group(study: "Study", arguments: argparse.Namespace) -> int:
             "would not show. Give --derivatives as at the participant level.",
             file=sys.stderr,
         )
+    _name_contradicting([row["scan"] for row in gathered.rows if row.get("contradicts_calibration") == "yes"])
+    _list(gathered.uncompared, "have no changes")
     _list(unfinished, "have no figures")
     return 0
+
+
+def _name_contradicting(names: list[str]) -> None:
+    if names:
+        print(f"Note: {len(names)} scan(s) {_CONTRADICT}: {', '.join(sorted(names))}.", file=sys.stderr)
 
 
 def _list(reasons: dict[str, str], verb: str) -> None:

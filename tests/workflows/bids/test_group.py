@@ -7,7 +7,7 @@ def test_the_table_has_each_scans_protocol_and_quality(bids, raw, out):
     write_json(raw / "sub-02/sub-02_MESE.json", Manufacturer="=Siemens", MRAcquisitionType="2D", RepetitionTime=3)
     bids()
     status, _, errors = bids(level="group")
-    assert status == 0 and "not all fitted alike, in: slice_profile" in errors
+    assert status == 0 and "not all fitted alike, in: calibration, slice_profile" in errors
     first, _, last = read_table(out / "group.tsv")
     expected = {
         "participant_id": "sub-01",
@@ -73,6 +73,28 @@ def test_a_changed_mask_makes_its_scan_outdated(bids, raw, out, tmp_path, inside
     write_image(masks, "sub-02_desc-brain_mask", [0, 1])
     assert "mask has changed" in bids(*([] if inside else ["--derivatives", masks]), level="group")[2]
     assert [row["status"] for row in read_table(out / "group.tsv")] == ["finished", "finished", "outdated"]
+
+
+def test_the_participants_columns_are_joined(bids, raw, out, tmp_path):
+    write_image(tmp_path / "maps", "sub-02_dseg", [3, 7])
+    (raw / "participants.tsv").write_text("participant_id\tz\tstatus\tname\nsub-02\t-1.50\t=ill\tx\nsub-07\t1\t\t\n")
+    bids("--derivatives", tmp_path / "maps", "--no-report")
+    bids(level="group")
+    rows, regions = read_table(out / "group.tsv"), read_table(out / "group_regions.tsv")
+    own = {"z": "-1.50", "participant_status": "'=ill", "participant_name": "x"}
+    assert [own.items() <= row.items() for row in (*rows, *regions)] == [False, False, True, True, True]
+    assert [(row["z"], row["status"]) for row in rows[:1]] == [("n/a", "finished")]
+
+
+@pytest.mark.parametrize(("words", "cause"), [((), "could not be aligned"), (("--myelin-cutoff", 30), "cutoff")])
+def test_visits_that_cannot_be_compared_are_named_and_get_no_figures(bids, raw, out, tmp_path, words, cause):
+    write_scan(raw, "sub-01_ses-b", seed=7)
+    for session in "ab":
+        write_image(tmp_path / "maps", f"sub-01_ses-{session}_dseg", [3, 7])
+        bids("--derivatives", tmp_path / "maps", "--no-report", "--session_label", session, *words * (session == "b"))
+    status, _, errors = bids(level="group")
+    assert status == 0 and "sub-01_ses-b: Against sub-01_ses-a_run-1" in errors and cause in errors
+    assert not (out / "group_changes.tsv").exists()
 
 
 def test_the_participant_level_comes_first(bids, out):

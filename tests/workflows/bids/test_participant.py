@@ -8,7 +8,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
-from bids_studies import AFFINE, SHAPE, read_map, read_table, write_image, write_json, write_scan
+from bids_studies import AFFINE, SHAPE, read_map, read_table, validator_errors, write_image, write_json, write_scan
 
 import t2spectra
 from t2spectra.cli import main
@@ -41,7 +41,7 @@ def maps(tmp_path):
 def test_maps_are_those_of_fit_in_the_units_of_bids(bids, raw, out):
     assert fitted(bids()) == [FIRST, SECOND, THIRD]
     scan = t2spectra.load(raw / "sub-02/anat", echo_spacing_ms=12)
-    result = t2spectra.fit(scan, slice_profile="hard")
+    result = t2spectra.fit(scan, slice_profile="hard", calibration=next(out.glob("group_calibrations/*")))
     np.testing.assert_allclose(read_map(out, "sub-02_MWFmap"), 100 * result.mwf, rtol=1e-5)
     np.testing.assert_allclose(read_map(out, "sub-02_T2map"), result.geometric_mean_t2_ms / 1000, rtol=1e-5)
     np.testing.assert_allclose(read_map(out, "sub-02_desc-distribution_t2spectra"), result.distribution)
@@ -54,21 +54,6 @@ def test_maps_are_those_of_fit_in_the_units_of_bids(bids, raw, out):
 
 
 def test_derivatives_pass_the_validator(bids, raw, maps):
-    import bids_validator_deno
-    from deno import find_deno_bin
-
-    def issues():
-        # The package's own command, without its leave to use the network.
-        script = Path(bids_validator_deno.__file__).with_name("bids-validator.js")
-        allowed = ["--allow-read", "--allow-env", "--allow-run=git"]
-        command = [find_deno_bin(), "run", *allowed, script, "--json", out]
-        done = subprocess.run(command, capture_output=True, env=os.environ | {"DENO_NO_UPDATE_CHECK": "1"})
-        report = json.loads(done.stdout)
-        assert report["summary"]["totalFiles"] > 50
-        return [
-            (issue["code"], issue["location"]) for issue in report["issues"]["issues"] if issue["severity"] == "error"
-        ]
-
     out = raw / "derivatives/t2spectra"
     write_scan(raw, "sub-03_acq-x_dir-AP", part="_part-mag")
     write_scan(raw, "sub-04")[3].write_bytes(b"")
@@ -76,7 +61,7 @@ def test_derivatives_pass_the_validator(bids, raw, maps):
     assert bids(level="group", output=out)[0] == 0
     # One planted fault shows that the validator looks at these files, and it must be the only one.
     write_json(out / "sub-02/anat/sub-02_MWFmap.json", Units="%")
-    assert issues() == [("SIDECAR_KEY_REQUIRED", "/sub-02/anat/sub-02_MWFmap.nii.gz")]
+    assert validator_errors(out) == [("SIDECAR_KEY_REQUIRED", "/sub-02/anat/sub-02_MWFmap.nii.gz")]
 
 
 def test_masks_labels_and_b1_maps_reach_their_scan(bids, out, maps):
@@ -152,6 +137,24 @@ def test_a_rerun_does_only_what_is_missing_or_changed(bids, raw, out, maps):
     assert not [*out.rglob("sub-02_regions*"), *out.rglob("sub-02_desc-distribution*")]
     assert fitted(bids(*ONE, "--myelin-cutoff", 25)) == [THIRD]
     assert fitted(bids(*ONE, "--myelin-cutoff", 25, "--overwrite")) == [THIRD]
+
+
+def test_another_tissue_has_its_own_names(bids, out, maps):
+    assert fitted(bids(*ONE, "--tissue", "any", "--derivatives", maps)) == [THIRD]
+    assert fitted(bids(*ONE, "--tissue", "any", "--derivatives", maps)) == []
+    names = {path.name.removeprefix("sub-02_") for path in (out / "sub-02/anat").iterdir()}
+    assert {"T2map.nii.gz", "desc-mainpeak_T2map.json", "peaks.tsv"} <= names and "MWFmap.nii.gz" not in names
+    assert bids(*ONE, level="group")[0] == 0
+    assert 50 < float(read_table(out / "group.tsv")[0]["median_geometric_mean_t2_ms"]) < 80
+
+
+def test_several_label_images(bids, out, maps):
+    write_image(maps, "sub-02_desc-halves_dseg", HALF + 1)
+    write_image(maps, "sub-02_desc-slices_dseg", [3, 7])
+    filters = "--labels-filter", "desc-halves", "--labels-filter", "desc-slices", "--mask-filter", "none"
+    fitted(bids(*ONE, "--derivatives", maps, "--no-report", *filters))
+    rows = [(row["source"], row["label"]) for row in read_table(out / "sub-02/anat/sub-02_regions.tsv")]
+    assert rows == [("labels", "1"), ("labels", "2"), ("labels2", "3"), ("labels2", "7")]
 
 
 def test_a_missing_echo_is_noted(bids, raw):
@@ -259,6 +262,8 @@ def test_what_would_fail_every_scan_is_refused_before_any_output(bids, raw, out,
         (("--derivatives", tmp_path / "absent"), out, "absent"),
         (("--mask-filter", "brain"), out, "desc-brain"),
         (("--model", "absent"), out, "absent"),
+        (("--atlas", tmp_path / "absent.nii"), out, "absent"),
+        (("--atlas-names", raw / "MESE.json"), out, "no atlas"),
         (("--echo-spacing", 0.012), out, "seconds"),
     ]:
         status, scans, errors = bids(*words, output=output)
@@ -289,10 +294,11 @@ def test_the_users_notes_and_descriptions_stay(bids, out):
     fitted(bids(*ONE, "--no-report"))
     write_json(out / "dataset_description.json", GeneratedBy=[{"Name": "t2spectra"}], Authors=["Me"])
     theirs = [out / "README", out / "sub-02/anat/sub-02_error.txt"]
-    for path in theirs:
+    for path in (*theirs, out / ".bidsignore"):
         path.write_text("mine")
     assert [bids(*ONE, "--echoes", "1-99")[0], bids(*ONE, "--no-report", "--overwrite")[0]] == [1, 0]
     assert [path.read_text() for path in theirs] == ["mine", "mine"]
+    assert {"mine", "*_xfm.*"} <= set((out / ".bidsignore").read_text().split())
     assert "Me" in (out / "dataset_description.json").read_text()
 
 

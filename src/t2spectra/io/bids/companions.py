@@ -1,4 +1,4 @@
-"""Finds the mask, the labels and the B1 map that go with a scan."""
+"""Finds the mask, labels, lesions, B1 map and T1-weighted image that go with a scan."""
 
 import re
 from collections.abc import Sequence
@@ -18,10 +18,18 @@ from t2spectra.io.bids.dataset import (
     read_merged,
     same,
 )
-from t2spectra.io.maps import Kind
 
-SUFFIXES: dict[Kind, str] = {"mask": "mask", "labels": "dseg", "b1": "TB1map"}
+SUFFIXES = {
+    "mask": ("mask",),
+    "labels": ("dseg",),
+    "lesions": ("mask", "roi", "probseg"),
+    "b1": ("TB1map",),
+    "t1w": ("T1w",),
+}
+TITLES = {"mask": "mask", "labels": "label image", "lesions": "lesion mask", "b1": "B1 map", "t1w": "T1-weighted image"}
+DRAWN = ("mask", "labels", "lesions")  # those that may be drawn on a T1-weighted image
 NONE = "none"
+T1W_SPACES = ("T1w", "anat")
 
 _SCAN_ENTITIES = ("task", "acq", "ce", "rec", "dir", "run", "chunk")
 _SCANNER_SPACES = ("orig", "MESE")
@@ -41,45 +49,80 @@ class Companion:
         return read_merged(self.sidecars())
 
 
-def check_filter(kind: Kind, text: str) -> None:
+def kind_of(role: str) -> str:
+    """A scan's second label image has the role "labels2"."""
+    return "labels" if role.startswith("labels") else role
+
+
+def check_filter(kind: str, text: str) -> None:
     if text.lower() != NONE and not re.fullmatch(r"[a-z]+-[^_\s,]+(_[a-z]+-[^_\s,]+)*", text):
         raise InputError(f"--{kind}-filter is {text!r}. Give entities as a file name has them (desc-brain), or none.")
 
 
-def candidates(scan: MeseScan, datasets: Sequence[Dataset], kind: Kind) -> list[Companion]:
+def candidates(scan: MeseScan, datasets: Sequence[Dataset], kind: str) -> list[Companion]:
     """Every image of this kind in the scan's own session."""
     return [
         Companion(dataset, file)
         for dataset in datasets
         for datatype in ("anat", "fmap")
         for file in list_files(dataset.root / scan.folder.parent / datatype)
-        if file.suffix == SUFFIXES[kind] and file.extension in IMAGE_EXTENSIONS
+        if file.suffix in SUFFIXES[kind] and file.extension in IMAGE_EXTENSIONS
     ]
 
 
-def find_companion(scan: MeseScan, datasets: Sequence[Dataset], kind: Kind, wanted: str | None) -> Companion | None:
-    """The one that suits the scan best. `wanted` has entities that it must have."""
+def find_companion(
+    scan: MeseScan, datasets: Sequence[Dataset], kind: str, wanted: str | None, t1ws: Sequence[Companion] = ()
+) -> Companion | None:
+    """The one that suits the scan best. `wanted` has entities that it must have; `t1ws` are from `find_t1ws`."""
     required = parse_entities(wanted or "")
     ranked = [
         (rank, found)
         for found in candidates(scan, datasets, kind)
-        if found.file.has(required) and (rank := _rank(found, scan, kind, required))
+        if found.file.has(required) and (rank := _rank(found, scan, kind, required, t1ws))
     ]
     best = [found for rank, found in ranked if rank == max(rank for rank, _ in ranked)]
     if len(best) > 1:
         raise InputError(
-            f"Several files could be its {SUFFIXES[kind]}: {', '.join(found.file.path.name for found in best)}. "
+            f"Several files could be its {TITLES[kind]}: {', '.join(found.file.path.name for found in best)}. "
             f"Choose by their entities with --{kind}-filter, or give it as none."
         )
     return best[0] if best else None
 
 
-def _rank(found: Companion, scan: MeseScan, kind: Kind, required: Entities) -> tuple[int, ...] | None:
+def find_t1ws(scan: MeseScan, datasets: Sequence[Dataset], wanted: str | None) -> list[Companion]:
+    """The magnitude images of the session that are in no template's space."""
+    required = parse_entities(wanted or "")
+    return [
+        found
+        for found in candidates(scan, datasets, "t1w")
+        if found.file.has(required)
+        and found.file.entities.get("part", "mag") == "mag"
+        and found.file.entities.get("space") in (None, "orig", *T1W_SPACES, required.get("space"))
+    ]
+
+
+def is_named_after(found: Companion, t1w: Companion) -> bool:
+    """Whether the T1-weighted image has every entity by which the file names the scan that it came from."""
+    return t1w.file.has({key: value for key, value in found.file.entities.items() if key in _SCAN_ENTITIES})
+
+
+def _rank(
+    found: Companion, scan: MeseScan, kind: str, required: Entities, t1ws: Sequence[Companion]
+) -> tuple[int, ...] | None:
     """Higher is better; None if the file is not for this scan."""
     own, wanted = {key: value for key, value in found.file.entities.items() if key not in required}, scan.entities
-    if own.get("space", _SCANNER_SPACES[0]) not in (*_SCANNER_SPACES, wanted.get("space")):
+    of_lesions = own.get("label") == "L" or "lesion" in (own.get("label", "") + own.get("desc", "")).lower()
+    if kind == "lesions" and not (of_lesions or required):
         return None
-    if kind == "mask" and own.get("label", "brain") != "brain":  # of one structure, such as a lesion
+    if kind == "mask" and (of_lesions or own.get("label", "brain") != "brain"):  # of one structure
+        return None
+    usual = (kind == "mask" and own.get("desc", "brain") == "brain") or (
+        kind == "lesions" and found.file.suffix == "mask"
+    )
+    of_t1w = (-1, usual) if kind in DRAWN and t1ws else None
+    if own.get("space") in T1W_SPACES:
+        return of_t1w
+    if own.get("space", _SCANNER_SPACES[0]) not in (*_SCANNER_SPACES, wanted.get("space")):
         return None
     if kind == "b1" and (intended := found.metadata().get("IntendedFor")):
         targets = intended if isinstance(intended, list) else [intended]
@@ -87,9 +130,10 @@ def _rank(found: Companion, scan: MeseScan, kind: Kind, required: Entities) -> t
     agreement = {key: same(key, own[key], wanted[key]) for key in _SCAN_ENTITIES if key in own and key in wanted}
     # A B1 map is a scan of its own: only its run has to agree.
     if not all(agrees for key, agrees in agreement.items() if kind != "b1" or key == "run"):
-        return None
+        # Another run's file is no sign of the T1-weighted image, whose runs are counted in the same way.
+        return of_t1w if agreement.get("acq") is False and any(is_named_after(found, t1w) for t1w in t1ws) else None
     foreign = kind != "b1" and any(key in own and key not in wanted for key in _SCAN_ENTITIES)
-    return 0, sum(agreement.values()), kind == "mask" and own.get("desc", "brain") == "brain", not foreign
+    return 0, sum(agreement.values()), usual, not foreign
 
 
 def _stands_for(target: str, scan: MeseScan) -> bool:

@@ -18,6 +18,7 @@ from t2spectra.io.staging import check_writable, replacing
 
 BIDS_VERSION = "1.11.0"
 DESCRIPTION, GROUP_PAGE = "dataset_description.json", "group_report.html"
+MNI = "MNI152NLin2009aSym"
 
 # The outputs that BIDS has a suffix for. The others are named after this program, and listed in .bidsignore.
 _STANDARD_NAMES = {
@@ -25,23 +26,34 @@ _STANDARD_NAMES = {
     "mwf_low": "desc-low_MWFmap",
     "mwf_high": "desc-high_MWFmap",
     "geometric_mean_t2_ms": "T2map",
-    "myelin_t2_ms": "desc-myelin_T2map",
-    "ie_t2_ms": "desc-ie_T2map",
-    "free_water_t2_ms": "desc-freewater_T2map",
     "proton_density": "S0map",
+}
+_ANATOMY_NAMES = {
+    "brain_mask": "desc-brain_mask",
+    "tissues": "desc-tissues_dseg",
+    "tissue_shares": "desc-tissueshares_t2spectra",
+    "lesion_numbers": "desc-lesions_dseg",
+    "lesion_share": "label-lesion_probseg",
+    "transforms/t1w_to_scan": "from-T1w_to-MESE_mode-image_xfm",
+    "transforms/scan_to_mni": f"from-MESE_to-{MNI}_mode-image_xfm",
+    "transforms/mni_to_scan": f"from-{MNI}_to-MESE_mode-image_xfm",
 }
 _IGNORED = (
     "*_t2spectra.*",
+    "*_xfm.*",
     "*_fit.json",
     "*_calibration.json",
     "*_error.txt",
     "*_report.html",
     "*_regions*.tsv",
+    "*_peaks.tsv",
     "/group*",
 )
+_METHODS = {"nnls": "Regularized NNLS", "pools": "Two-pool posterior"}
+_CUTOFFS = {"ie": "FreeWaterCutoff"}  # each other is named after the window that it ends
 _UNITS = {"fraction": "%", "ms": "s", "signal units": "arbitrary"}
 _README = """\
-T2 distributions and myelin water maps, fitted by t2spectra to multi-echo spin-echo (MESE) scans.
+T2 distributions and the maps that follow from them, fitted by t2spectra to multi-echo spin-echo (MESE) scans.
 
 Fractions are in percent and T2 maps in seconds; the JSON file beside each image gives its meaning and unit.
 For each scan, *_fit.json records the inputs and settings, and *_report.html shows the quality of the fit.
@@ -65,7 +77,7 @@ def check_output(output: Path, raw: Path) -> None:
 
 
 def start_dataset(output: Path, raw: Path) -> None:
-    """Write the top-level files that are missing; the user may have added to those that are there."""
+    """Write the top-level files, and the lines of `.bidsignore`, that are missing; the user may have added to them."""
     description: dict[str, Any] = {
         "Name": "t2spectra",
         "BIDSVersion": BIDS_VERSION,
@@ -79,6 +91,10 @@ def start_dataset(output: Path, raw: Path) -> None:
         if not os.path.lexists(output / name):
             with replacing(output / name) as path:
                 path.write_text(text.rstrip() + "\n", "utf-8")
+    ignored = (output / ".bidsignore").read_bytes().splitlines()
+    if missing := [line for line in map(str.encode, _IGNORED) if line not in ignored]:
+        with replacing(output / ".bidsignore") as path:
+            path.write_bytes(b"\n".join([*ignored, *missing, b""]))
 
 
 def _link(output: Path, raw: Path) -> str | None:
@@ -99,11 +115,18 @@ class ScanFiles(FitFiles):
     fields: dict[str, Any] = field(default_factory=dict)  # for every sidecar
 
     def name(self, file: str) -> str:
-        return f"{self.scan}_{file.replace('/', '_')}"
+        stem, dot, extension = file.partition(".")
+        folder, _, last = stem.rpartition("/")
+        if folder == "mni":
+            stem = f"space-{MNI}_{map_ending(next(name for name in OUTPUTS if OUTPUTS[name].stem == last))}"
+        elif folder == "regions":
+            stem = f"desc-{last}regions_t2spectra"
+        return f"{self.scan}_{_ANATOMY_NAMES.get(stem, stem).replace('/', '_')}{dot}{extension}"
 
     def holding(self, output: str) -> list[str]:
-        ending = _STANDARD_NAMES.get(output) or f"desc-{OUTPUTS[output].stem.replace('_', '')}_t2spectra"
-        return [self.name(f"{ending}.nii.gz"), self.name(f"{ending}.json")]
+        return [self.name(f"{map_ending(output)}.{extension}") for extension in ("nii.gz", "json")] + [
+            self.name(file) for file in super().holding(output)[1:]
+        ]
 
     def unit(self, output: str) -> str:
         """A distribution still sums to 1."""
@@ -112,22 +135,30 @@ class ScanFiles(FitFiles):
 
     def write(self, result: Result, folder: Path, outputs: Sequence[str], progress: Progress) -> None:
         super().write(result, folder, outputs, progress)
-        shared = _known_of(result) | self.fields
         for output in outputs:
-            about = OUTPUTS[output]
-            sidecar = {"Description": f"{about.title}: {about.meaning}", "Units": self.unit(output)} | shared
-            if about.axis == "t2_ms":
-                sidecar["T2"] = result.t2_ms / 1000
-            write_json(folder / self.holding(output)[1], sidecar)
+            write_json(folder / self.holding(output)[1], self.sidecar(result, output))
+
+    def sidecar(self, result: Result, output: str) -> dict[str, Any]:
+        about = OUTPUTS[output]
+        own = {"Description": f"{about.title}: {about.meaning}", "Units": self.unit(output)}
+        return own | _known_of(result) | self.fields | ({"T2": result.t2_ms / 1000} if about.axis == "t2_ms" else {})
+
+
+def map_ending(output: str) -> str:
+    words = OUTPUTS[output].stem.split("_")
+    if OUTPUTS[output].unit == "ms" and output not in _STANDARD_NAMES:
+        return f"desc-{''.join(word for word in words if word != 't2')}_T2map"
+    return _STANDARD_NAMES.get(output) or f"desc-{''.join(words)}_t2spectra"
 
 
 def _known_of(result: Result) -> dict[str, Any]:
     settings, acquisition = result.settings, result.acquisition
-    method = "Regularized NNLS" if settings.method == "nnls" else f"Neural network '{result.estimator['name']}'"
+    method = _METHODS.get(settings.method) or f"Neural network '{result.estimator['name']}'"
+    windows = zip(result.tissue.windows, result.plan.cutoffs_ms, strict=False)
     known = {
         "EstimationAlgorithm": f"{method}, for a multi-component T2 distribution",
-        "MyelinCutoff": settings.myelin_cutoff_ms and settings.myelin_cutoff_ms / 1000,
-        "FreeWaterCutoff": settings.free_water_cutoff_ms and settings.free_water_cutoff_ms / 1000,
+        "Tissue": result.tissue.name,
+        **{_CUTOFFS.get(one.name) or f"{one.name.title().replace('_', '')}Cutoff": ms / 1000 for one, ms in windows},
         "EchoTime": (result.echo_times_ms / 1000).round(9),
         "Manufacturer": acquisition.vendor,
         "MagneticFieldStrength": acquisition.field_strength_t,

@@ -45,15 +45,19 @@ class ScanOutputs:
 
     folder: Path
     scan: str
+    lead: str = "mwf"
 
     def path(self, name: str) -> Path:
         return self.folder / ScanFiles(scan=self.scan).name(name)
 
+    def map_path(self, output: str) -> Path:
+        return self.folder / ScanFiles(scan=self.scan).holding(output)[0]
+
     @property
     def destination(self) -> Destination:
-        """Its marker is the MWF map, which is what people look for."""
+        """Its marker is the leading map, which is what people look for."""
         files = ScanFiles(scan=self.scan)
-        return Destination(self.folder, files.name(RECORD), "fit", marker=files.holding("mwf")[0])
+        return Destination(self.folder, files.name(RECORD), "fit", marker=files.holding(self.lead)[0])
 
     def finished(self) -> Record | None:
         """The record of the last fit, if all its files are there and whole."""

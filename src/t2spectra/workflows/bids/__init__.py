@@ -1,1 +1,1 @@
-"""Fit a BIDS study: each scan on its own (`participant`), then one table of them all (`group`)."""
+"""Fit a BIDS study: each scan on its own (`participant`), then tables of them all (`group`)."""

@@ -9,7 +9,8 @@ from distributed import Client, KilledWorker, as_completed
 
 from t2spectra.core.errors import InputError
 from t2spectra.io.bids.dataset import MeseScan
-from t2spectra.workflows.bids.job import Outcome, Request, failure, run_job
+from t2spectra.workflows.bids.job import Outcome, failure, run_job
+from t2spectra.workflows.bids.request import Request
 
 MOST_WAITING = 1000  # tasks: enough to keep a large cluster busy, and a bound on memory
 

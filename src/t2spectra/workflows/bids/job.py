@@ -1,9 +1,8 @@
 """The work for one scan of a study. It is the same in this process and on a cluster's worker."""
 
 import os
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,48 +12,18 @@ from t2spectra.core.errors import InputError
 from t2spectra.core.parallel import no_progress
 from t2spectra.core.result import Result
 from t2spectra.core.scan import Scan
-from t2spectra.core.settings import Settings
-from t2spectra.io import echo_times
 from t2spectra.io.bids import derivatives
-from t2spectra.io.bids.companions import NONE, SUFFIXES, Companion, b1_unit, candidates, find_companion
-from t2spectra.io.bids.dataset import Dataset, MeseScan, read_merged
-from t2spectra.io.bids.records import ScanOutputs, fingerprints, unchanged
+from t2spectra.io.bids.calibrations import Shared
+from t2spectra.io.bids.companions import b1_unit
+from t2spectra.io.bids.dataset import Dataset, MeseScan
+from t2spectra.io.bids.records import fingerprints, unchanged
 from t2spectra.io.destination import Destination
-from t2spectra.io.maps import Kind
-from t2spectra.io.nifti.series import echo_number, read_series
+from t2spectra.workflows.anatomy.placement import Placement
+from t2spectra.workflows.bids import calibration
+from t2spectra.workflows.bids.extras import extra_files
+from t2spectra.workflows.bids.inputs import Inputs
+from t2spectra.workflows.bids.request import STUDY, Request
 from t2spectra.workflows.save import coming_files, regions_of, write_fit
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user asked of every scan. Paths are absolute."""
-
-    output: Path
-    settings: Settings = field(default_factory=Settings)
-    model_sha256: str | None = None
-    derivatives: tuple[Dataset, ...] = ()
-    filters: dict[Kind, str] = field(default_factory=dict)
-    echo_times_ms: list[float] | None = None
-    echo_spacing_ms: float | None = None
-    report: bool = True
-    distribution: bool = True
-    overwrite: bool = False
-    version: str = version("t2spectra")
-
-    @property
-    def recipe(self) -> dict[str, Any]:
-        """All that decides a scan's results, but for its files."""
-        return asdict(self.settings) | {
-            "model": self.model_sha256,
-            "threads": None,
-            "device": None,
-            "echo_times_ms": self.echo_times_ms,
-            "echo_spacing_ms": self.echo_spacing_ms,
-            "version": self.version,
-        }
-
-    def outputs(self, scan: MeseScan) -> ScanOutputs:
-        return ScanOutputs(self.output / scan.folder, scan.name)
 
 
 @dataclass(frozen=True)
@@ -62,6 +31,7 @@ class Outcome:
     status: Literal["fitted", "up to date", "failed"]
     messages: tuple[str, ...] = ()  # a fit's notes, or why it failed
     verdict: str | None = None
+    contradicts: bool = False  # the calibration that it was to share
 
 
 def run_job(scan: MeseScan, request: Request) -> Outcome:
@@ -81,70 +51,49 @@ def run_job(scan: MeseScan, request: Request) -> Outcome:
 def failure(error: BaseException, scan: MeseScan, request: Request) -> Outcome:
     """The message is saved with the outputs, so it names no folder above the datasets."""
     message = str(error) if isinstance(error, InputError | OSError) else f"{type(error).__name__}: {error}"
+    for path in (*request.anatomy.paths, Path(request.settings.model), Path(request.settings.tissue)):
+        message = message.replace(str(path), path.name)
     roots = [request.output, scan.dataset.root, *(dataset.root for dataset in request.derivatives)]
     for root in sorted(map(str, roots), key=len, reverse=True):
         message = message.replace(root + os.sep, "").replace(root, ".")
+    if "T1-weighted image could not be aligned" in message:
+        message += " Choose another with --t1w-filter, or give it as none."
     return Outcome("failed", (" ".join(message.split()),))
 
 
-def scan_files(echoes: dict[Path, list[Path]]) -> list[Path]:
-    return list(dict.fromkeys(path for image, sidecars in echoes.items() for path in (image, *sidecars)))
-
-
 def _run(scan: MeseScan, request: Request) -> Outcome:
-    echoes, companions = scan.echoes(), _companions(scan, request)
-    inputs = {"scan": scan_files(echoes)} | {kind: _files(kind, found) for kind, found in companions.items()}
-    outputs, extras = request.outputs(scan), [name for name in ("report", "distribution") if getattr(request, name)]
+    inputs, outputs = Inputs.find(scan, request), request.outputs(scan)
+    files, extras = inputs.files, [name for name in ("report", "distribution") if getattr(request, name)]
     last = (outputs.finished() or {}).get("bids")
+    is_same_scan = last and unchanged(files["scan"], last["inputs"]["scan"])
+    # It keeps the calibration that it had, even if the scans which that came from have left the study.
+    shared = calibration.kept(last.get("shared"), scan, request) if last and is_same_scan else None
     if (
         last
+        and is_same_scan
         and not request.overwrite
-        and (last["recipe"], last["inputs"].keys()) == (request.recipe, inputs.keys())
+        and (last["recipe"], last["inputs"].keys()) == (request.recipe, files.keys())
         and set(extras) <= set(last["extras"])
-        and all(unchanged(paths, last["inputs"][kind]) for kind, paths in inputs.items())
+        and (shared or not last.get("shared"))
+        and all(unchanged(paths, last["inputs"][role]) for role, paths in files.items() if role != "scan")
     ):
-        return Outcome("up to date", verdict=last["row"]["verdict"])
-    destination = replace(outputs.destination, inputs=[path for paths in inputs.values() for path in paths])
-    parts: dict[str, Any] = {
-        "report": request.report,
-        "distribution": request.distribution,
-        "labels": "labels" in companions,
-    }
-    destination.check(coming_files(derivatives.ScanFiles(scan=scan.name), **parts))
+        return _outcome("up to date", last["row"])
+    given = [*request.anatomy.paths, *(path for paths in files.values() for path in paths)]
+    destination, anatomy = replace(outputs.destination, inputs=given), inputs.anatomy
+    names = derivatives.ScanFiles(scan=scan.name)
+    coming = coming_files(
+        names, request.maps, report=request.report, distribution=request.distribution, labels=anatomy.has_regions
+    )
+    destination.check(coming + anatomy.coming_files(names.name))
     # Taken before the files are read, so that a change meanwhile shows at the next run.
-    prints = {kind: fingerprints(paths) for kind, paths in inputs.items()}
-    places = {kind: _within(inputs[kind], scan.dataset, found.dataset) for kind, found in companions.items()}
+    prints = {role: fingerprints(paths) for role, paths in files.items()}
+    places = {role: _within(files[role], scan.dataset, found.dataset) for role, found in inputs.companions.items()}
     provenance = {"recipe": request.recipe, "inputs": prints, "companions": places, "extras": extras}
-    return _fit_and_write(scan, request, destination, echoes, companions, provenance)
+    return _fit_and_write(inputs, shared, destination, provenance)
 
 
-def _companions(scan: MeseScan, request: Request) -> dict[Kind, Companion]:
-    """One that a filter or a B1 unit asks for must be there, and may then lie in the raw dataset too."""
-    found = {}
-    for kind, suffix in SUFFIXES.items():
-        wanted = request.filters.get(kind)
-        if not _looks_for(kind, request):
-            continue
-        companion = find_companion(scan, request.derivatives, kind, wanted)
-        if not companion and (wanted or (kind == "b1" and request.settings.b1_unit)):
-            companion = find_companion(scan, [scan.dataset], kind, wanted)
-            if not companion:
-                raise InputError(
-                    f"Its session has no *_{suffix} image for it{f' with {wanted}' if wanted else ''}. Give the "
-                    f"dataset that holds one with --derivatives, or fit this participant with --{kind}-filter none."
-                )
-        if companion:
-            found[kind] = companion
-    return found
-
-
-def _looks_for(kind: Kind, request: Request) -> bool:
-    return request.filters.get(kind) != NONE and (kind != "b1" or request.settings.flip_angle_deg is None)
-
-
-def _files(kind: Kind, companion: Companion) -> list[Path]:
-    beside = {"mask": [], "labels": companion.sidecars(".tsv")[-1:], "b1": companion.sidecars()}
-    return [companion.file.path, *beside[kind]]
+def _outcome(status: Literal["fitted", "up to date"], row: dict[str, Any], notes: tuple[str, ...] = ()) -> Outcome:
+    return Outcome(status, notes, row["verdict"], row.get("contradicts_calibration") == "yes")
 
 
 def _within(paths: list[Path], raw: Dataset, own: Dataset) -> list[str]:
@@ -153,60 +102,66 @@ def _within(paths: list[Path], raw: Dataset, own: Dataset) -> list[str]:
     return [path.relative_to(root).as_posix() for path in paths]
 
 
-def _read(echoes: dict[Path, list[Path]], request: Request) -> Scan:
-    times, spacing = request.echo_times_ms, request.echo_spacing_ms
-    given = echo_times.what_is_given(times, spacing)
-    scan = read_series(list(echoes), [read_merged(paths) for paths in echoes.values()], lazy=True, given=given)
-    numbers = sorted(filter(None, map(echo_number, echoes)))
-    if skips := [number for number, following in pairwise(numbers) if following > number + 1]:
-        scan = replace(scan, notes=(*scan.notes, f"The file names skip after echo-{skips[0]:g}: is an echo missing?"))
-    return echo_times.with_times(scan, times, spacing)
-
-
-def _fit_and_write(
-    scan: MeseScan,
-    request: Request,
-    destination: Destination,
-    echoes: dict[Path, list[Path]],
-    companions: dict[Kind, Companion],
-    provenance: dict[str, Any],
-) -> Outcome:
+def _fit_and_write(inputs: Inputs, shared: Shared | None, destination: Destination, record: dict[str, Any]) -> Outcome:
     # A rerun with nothing to do has no need of the numerical libraries.
+    from t2spectra.workflows.fit_files import placed
+
+    scan, request, signal = inputs.scan, inputs.request, inputs.read()
+    placement = placed(signal, inputs.anatomy, request.settings.threads)
+    shared = (shared or calibration.shared_by(scan, signal, request)) if not request.calibration else None
+    result, of_calibration = _fit(signal, inputs, placement, shared)
+    regions = regions_of(result, placement, None, no_progress)
+
+    mask = inputs.companions.get("mask")
+    fields = {
+        "SkullStripped": request.anatomy.needs_brain or bool(mask and "brain" in mask.file.entities.values()),
+        "Sources": derivatives.sources(scan.echoes(), request.output, scan.dataset.root),
+    }
+    study_page = "../" * len(scan.folder.parts) + derivatives.GROUP_PAGE
+    files = derivatives.ScanFiles(scan=scan.name, fields=fields, study_page=study_page)
+    row = _row(result, of_calibration | {role: found.file.path.name for role, found in inputs.companions.items()})
+    write_fit(
+        result,
+        destination,
+        files,
+        regions,
+        placement=placement,
+        report=request.report,
+        distribution=request.distribution,
+        further=extra_files(result, placement, files),
+        more_record={"bids": record | {"shared": shared and shared.name, "row": row}},
+    )
+    return _outcome("fitted", row, result.warnings)
+
+
+def _fit(signal: Scan, inputs: Inputs, placement: Placement, shared: Shared | None) -> tuple[Result, dict[str, str]]:
+    """The result, and what the study's table says of its calibration."""
     from t2spectra.fitting.fit import fit
-    from t2spectra.io.lookup import read_label_names
     from t2spectra.workflows.fit_files import load_maps
 
+    request, b1, notes = inputs.request, inputs.companions.get("b1"), inputs.notes
     options = asdict(request.settings)
-    notes = []
-    if "b1" in companions:
-        stated = request.settings.b1_unit or b1_unit(companions["b1"])
+    if b1:
+        stated = request.settings.b1_unit or b1_unit(b1)
         options["b1_unit"] = stated or "percent"
         if not stated:
             notes.append("Its B1 map states no unit: it was taken as percent, which BIDS recommends.")
-    tables = companions["labels"].sidecars(".tsv") if "labels" in companions else []
-    label_names = read_label_names(tables[-1]) if tables else None
-    used = {kind: found.file.path for kind, found in companions.items()}
-    signal, maps = load_maps(_read(echoes, request), used)
-    if request.derivatives and "mask" not in used and request.filters.get("mask") != NONE:
-        notes.append("No mask was found for it: all but the background was fitted.")
-    if "b1" not in used and _looks_for("b1", request) and (others := candidates(scan, request.derivatives, "b1")):
-        notes.append(f"{others[0].file.path.name} was not used: its IntendedFor, run or space is not this scan's.")
-    signal = replace(signal, notes=(*signal.notes, *notes))
-    result = fit(signal, mask=maps.get("mask"), b1=maps.get("b1"), **options)
-    regions = regions_of(result, maps.get("labels"), label_names, no_progress)
-
-    shared = {
-        "SkullStripped": "mask" in companions and "brain" in companions["mask"].file.entities.values(),
-        "Sources": derivatives.sources(echoes, request.output, scan.dataset.root),
+    signal, maps = load_maps(replace(signal, notes=(*signal.notes, *notes)), {"b1": b1 and b1.file.path})
+    given, source = request.calibration, request.checksums.get("calibration")
+    if shared and calibration.is_applied(signal, request):
+        given, source = shared.calibration, f"study {shared.name}"
+    options["calibration"] = given or ("scan" if options["calibration"] == STUDY else options["calibration"])
+    peers = request.calibration or (shared and shared.calibration)
+    result = fit(signal, mask=placement.mask, b1=maps.get("b1"), peers=peers, **options)
+    used = result.settings.calibration
+    contradicts = "yes" if given and used != "file" else "no"
+    return placement.judged(result), {
+        "calibration": str(source if used == "file" else used),
+        "contradicts_calibration": contradicts,
     }
-    study_page = "../" * len(scan.folder.parts) + derivatives.GROUP_PAGE
-    files, row = derivatives.ScanFiles(scan=scan.name, fields=shared, study_page=study_page), _row(result, used)
-    parts: dict[str, Any] = {"report": request.report, "distribution": request.distribution}
-    write_fit(result, destination, files, regions, more_record={"bids": provenance | {"row": row}}, **parts)
-    return Outcome("fitted", result.warnings, row["verdict"])
 
 
-def _row(result: Result, used: dict[Kind, Path]) -> dict[str, Any]:
+def _row(result: Result, used: dict[str, str]) -> dict[str, Any]:
     """The scan's line in the study's table."""
     from t2spectra.fitting import verdict
 
@@ -220,10 +175,11 @@ def _row(result: Result, used: dict[Kind, Path]) -> dict[str, Any]:
         "vendor": acquisition.vendor,
         "dimensions": acquisition.dimensions,
         "slice_profile": result.settings.slice_profile,
+        "tissue": result.tissue.name,
         "method": result.settings.method,
         "model": result.estimator["name"] if result.settings.method == "network" else None,
         "myelin_cutoff_ms": result.settings.myelin_cutoff_ms,
-        **{kind: path.name for kind, path in used.items()},
+        **used,
         "verdict": result.verdict,
         **{name: value if np.isfinite(value) else None for name, value in verdict.quality_figures(result).items()},
     }

@@ -1,0 +1,126 @@
+"""The change of each region between two visits, over the tissue that lies in it at both."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from nibabel.affines import apply_affine, voxel_sizes
+from scipy.special import stdtrit
+
+from t2spectra.core.calibration import Z_90
+from t2spectra.core.layer import Layer
+
+SINGLE = ("lesions", "rims")  # layers whose regions are numbered anew in each scan
+BLOCK_MM, BLOCK_VOXELS = 12, 4  # the least side of a cube that shares no noise with the next
+BORROWED_BLOCKS = 8  # how much the whole scan's noise counts beside a region's own
+# What no number of voxels averages out of a change in MWF, as standard deviations: between two fits of the same
+# tissue, and as a share of the change, which a prior draws toward zero. `benchmarks/changes.py` checks both.
+VISIT_ERROR, SHRINKAGE = 0.0008, 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Visit:
+    """Arrays are 3-D, and maps NaN where nothing was fitted. The first map leads."""
+
+    affine: np.ndarray
+    maps: Mapping[str, np.ndarray]
+    layers: Mapping[str, Layer]  # by source
+
+
+def changes(first: Visit, later: Visit, matrix: np.ndarray) -> list[dict[str, Any]]:
+    """A row for each region. `matrix` takes a point of the first visit to the same tissue in the later.
+
+    Each voxel is paired with those of the other visit that it overlaps. No map is interpolated, which would blur one
+    visit alone, and both visits' labels choose the pairs, so that neither's noise does.
+    """
+    own, other, blocks, per_voxel = _pairs(first, later, matrix)
+    names = [name for name in first.maps if name in later.maps]
+    rows, sums = [], []
+    for source in dict.fromkeys([*first.layers, *later.layers]):
+        labels, titles = _agreed(first.layers.get(source), later.layers.get(source), own, other)
+        inside = np.flatnonzero(labels)
+        order = inside[np.argsort(labels[inside], kind="stable")]
+        present, starts = np.unique(labels[order], return_index=True)
+        for label, points in zip(present.tolist(), np.split(order, starts[1:]), strict=False):
+            row = {
+                "label": label,
+                "name": titles.get(label),
+                "source": source,
+                "voxels": round(len(points) / per_voxel),
+            }
+            for name in names:
+                before = first.maps[name].ravel()[own[points]].astype(float)
+                change = later.maps[name].ravel()[other[points]] - before
+                known = np.isfinite(change)  # a window's T2 is NaN wherever the window is empty
+                means = (before[known].mean(), change[known].mean()) if known.any() else (np.nan, np.nan)
+                row |= {f"{name}_baseline": float(means[0]), f"{name}_change": float(means[1])}
+                if name == "mwf":
+                    row |= dict.fromkeys(("mwf_change_low", "mwf_change_high"))
+                    block = np.unique(blocks[points], return_inverse=True)[1]
+                    sums.append((np.bincount(block), np.bincount(block, change - means[1])))
+            rows.append(row)
+    for row, margin in zip(rows, _noise_margins(sums), strict=False):
+        margin = float(np.linalg.norm([margin, Z_90 * VISIT_ERROR, Z_90 * SHRINKAGE * row["mwf_change"]]))
+        row |= {"mwf_change_low": row["mwf_change"] - margin, "mwf_change_high": row["mwf_change"] + margin}
+    return rows
+
+
+def _pairs(first: Visit, later: Visit, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """For points spread through the voxels that both visits fitted: each one's voxel in both, and its block."""
+    before, after = (np.isfinite(next(iter(visit.maps.values()))) for visit in (first, later))
+    voxels, to_later = np.argwhere(before), np.linalg.inv(later.affine) @ matrix @ first.affine
+    offsets, own, other = list(product((-0.25, 0.25), repeat=3)), [], []
+    for offset in offsets:
+        there = np.rint(apply_affine(to_later, voxels + offset)).astype(int)
+        flat = np.ravel_multi_index(there.T, after.shape, mode="clip")
+        seen = ((there >= 0) & (there < after.shape)).all(1) & after.ravel()[flat]
+        own.append(np.flatnonzero(before)[seen])
+        other.append(flat[seen])
+    side = np.maximum(np.ceil(BLOCK_MM / voxel_sizes(first.affine)), BLOCK_VOXELS).astype(int)
+    blocks = np.zeros(before.shape, int)
+    blocks[before] = np.ravel_multi_index((voxels // side).T, before.shape)
+    return np.concatenate(own), np.concatenate(other), blocks.ravel()[np.concatenate(own)], len(offsets)
+
+
+def _agreed(
+    first: Layer | None, later: Layer | None, own: np.ndarray, other: np.ndarray
+) -> tuple[np.ndarray, Mapping[int, str]]:
+    """Each point's region, if both visits put it there, or one does and the other lacks that region altogether."""
+    if first is None or later is None:
+        layer, voxels = (first, own) if first else (later, other)
+        assert layer is not None
+        return layer.labels.ravel()[voxels], layer.names
+    before, after = first.labels.ravel()[own], later.labels.ravel()[other]
+    if first.source in SINGLE:
+        return before * (after != 0), first.names
+    had, has = np.unique(first.labels), np.unique(later.labels)
+    # A name that both visits have says which region is meant, whatever its number.
+    numbers = {name: label for label, name in first.names.items() if list(first.names.values()).count(name) == 1}
+    as_first = [numbers.get(later.names.get(label, ""), label) for label in has.tolist()]
+    for place, label in enumerate(has.tolist()):
+        if label in first.names and later.names.get(label, first.names[label]) not in (first.names[label], *numbers):
+            as_first[place] = 0  # another region under the same number
+    after = np.array(as_first)[np.searchsorted(has, after)]
+    labels = np.where((before == after) | ~np.isin(before, as_first), before, 0)
+    return np.where((labels == 0) & ~np.isin(after, had), after, labels), {**later.names, **first.names}
+
+
+def _noise_margins(sums: list[tuple[np.ndarray, np.ndarray]]) -> list[float]:
+    """Half the 90% interval of each region's mean, from the size and the summed residual of its part in each block.
+
+    A region of a few blocks cannot tell its own noise, so it borrows that of all regions.
+    """
+    spreads = [(size.sum(), np.square(total).sum(), 1 - np.square(size / size.sum()).sum()) for size, total in sums]
+    told = sum(points * kept for points, _, kept in spreads)
+    if not told:
+        return [np.nan] * len(sums)
+    per_point = sum(squares for _, squares, _ in spreads) / told
+    borrowed = min(sum(kept / (1 - kept) for _, _, kept in spreads), BORROWED_BLOCKS)
+    margins = []
+    for points, squares, kept in spreads:
+        freedom = kept / (1 - kept)  # the number of blocks less one, were they of one size
+        variance = (squares / (1 - kept) / points**2 + borrowed * per_point / points) / (freedom + borrowed)
+        margins.append(float(stdtrit(freedom + borrowed, 0.95) * np.sqrt(variance)))
+    return margins

@@ -1,0 +1,144 @@
+"""One calibration for all the scans of a scanner and protocol.
+
+It comes from the first such scans of the whole raw dataset, whichever participants a run was asked for, so that runs
+in any order, or side by side, arrive at the same one. Once stored, it is never changed.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from t2spectra.core.calibration import Calibration
+from t2spectra.core.errors import InputError
+from t2spectra.core.scan import Scan
+from t2spectra.core.settings import CALIBRATION_OPTIONS
+from t2spectra.io.bids.calibrations import FOLDER, Setup, Shared, digest, setup_of, store, stored
+from t2spectra.io.bids.dataset import Dataset, MeseScan
+from t2spectra.io.staging import locked
+from t2spectra.workflows.bids.inputs import Inputs, contrasts_of
+from t2spectra.workflows.bids.request import STUDY, Request
+
+if TYPE_CHECKING:
+    from t2spectra.calibration.find import Evidence
+
+MOST_SCANS = 6  # what more would add is less than the model's own error
+MOST_TRIED = 12
+
+
+def kept(name: str | None, scan: MeseScan, request: Request) -> Shared | None:
+    """The calibration of that name, if it is still stored and suits the scan's protocol and this run."""
+    for shared in stored(request.output):
+        if (shared.name, shared.options) == (name, _options(request)) and shared.protocol == Setup.of(scan).protocol:
+            return shared
+    return None
+
+
+def shared_by(scan: MeseScan, signal: Scan, request: Request) -> Shared | None:
+    """Found now, if no run has stored it. None if the fit has no use for it, or the scans are too poor to tell."""
+    from t2spectra.calibration.find import FEWEST_ECHOES
+    from t2spectra.fitting.calibrate import pooled
+
+    if signal.echoes < FEWEST_ECHOES or not (is_applied(signal, request) or _needs_time_scale(signal, request)):
+        return None
+    setup, options = Setup.of(scan), _options(request)
+    with locked(request.output / f"{FOLDER}_{digest([setup.protocol, options])}", wait=True):
+        for shared in stored(request.output):
+            if shared.is_for(setup, options, scan.dataset):
+                return shared
+        tried = islice(_scans_of(setup, scan.dataset), MOST_TRIED)
+        parts = dict(islice(((one.name, part) for one in tried if (part := _evidence(one, request))), MOST_SCANS))
+        if not parts:
+            return None
+        names = _agreeing(parts)
+        return store(request.output, pooled([parts[name] for name in names]), setup, options, names)
+
+
+def is_applied(signal: Scan, request: Request) -> bool:
+    """Whether the shared calibration is asked for, or a fit of the scan alone would calibrate itself."""
+    from t2spectra.fitting.plan import first_plan, method_of, scan_protocol
+
+    settings = request.settings
+    if settings.calibration:
+        return settings.calibration == STUDY
+    acquired, positions = scan_protocol(signal, settings)
+    settings = replace(settings, nominal_angle_deg=180.0)  # refused until a B1 map's sidecar has given the unit
+    plan = first_plan(signal, acquired.keep(positions), settings, method_of(settings), None)
+    return plan.settings.calibration != "none"
+
+
+def _needs_time_scale(signal: Scan, request: Request) -> bool:
+    """Told to take none, a fit goes by the field strength, unless it has to tell 2-D from 3-D."""
+    from t2spectra.fitting.plan import method_of, tissue_of
+
+    settings = request.settings
+    if settings.calibration == "none" and (signal.acquisition.dimensions or settings.slice_profile != "auto"):
+        return False
+    return method_of(settings).takes_time_scale and tissue_of(settings).is_brain
+
+
+def _options(request: Request) -> dict[str, Any]:
+    recipe = request.recipe
+    names = (*CALIBRATION_OPTIONS, "echo_times_ms", "echo_spacing_ms", "tissue", "brain", "version")
+    return {name: recipe[name] for name in names if name != "threads"}
+
+
+def _scans_of(setup: Setup, raw: Dataset) -> Iterator[MeseScan]:
+    """Each participant's first scan, and then their others: different heads tell more than one head twice."""
+    others: list[MeseScan] = []
+    for participant in raw.participants():
+        own = [scan for scan in raw.scans(participant) if setup_of(scan) == setup]
+        yield from own[:1]
+        others += own[1:]
+    yield from others
+
+
+def _evidence(scan: MeseScan, request: Request) -> "Evidence | None":
+    """From the voxels that its fit will cover. None for a damaged scan, which fails when its own turn comes."""
+    from t2spectra.fitting.calibrate import evidence_of
+
+    with suppress(InputError):
+        inputs = Inputs.find(scan, request, ["mask"])
+        signal, options = inputs.read(), {name: getattr(request.settings, name) for name in CALIBRATION_OPTIONS}
+        return evidence_of(signal, _mask(signal, inputs), **options)
+    return None
+
+
+def _mask(signal: Scan, inputs: Inputs) -> np.ndarray | None:
+    from t2spectra.workflows.anatomy.request import AnatomyRequest
+    from t2spectra.workflows.fit_files import placed
+
+    anatomy = inputs.anatomy
+    if anatomy.mask:
+        return placed(signal, AnatomyRequest(t1w=anatomy.t1w, mask=anatomy.mask), inputs.request.settings.threads).mask
+    if not anatomy.needs_brain:
+        return None
+    from t2spectra.anatomy.mask import brain_mask
+
+    return brain_mask(contrasts_of(signal)).reshape(signal.shape)
+
+
+def _agreeing(parts: dict[str, "Evidence"]) -> list[str]:
+    """The names of the most scans that agree with one of them, so that an odd scan cannot spoil it for the rest."""
+    own = {name: part.calibration() for name, part in parts.items()}
+    flaws = {
+        name: (found.tissue_t2_ms is None, bool(found.faulty_echoes) or parts[name].erratic_echo() is not None)
+        for name, found in own.items()
+    }
+    sound = [name for name in parts if flaws[name] == min(flaws.values())]
+    usual = np.median([own[name].first_echo_gain for name in sound])
+    best: list[str] = []
+    for centre in sorted(sound, key=lambda name: round(abs(own[name].first_echo_gain - usual), 9)):
+        alike = [name for name in sound if name == centre or _agrees(parts[name], parts[centre], own[centre])]
+        best = max(best, alike, key=len)
+        if 2 * len(best) > len(sound):
+            break
+    return best
+
+
+def _agrees(part: "Evidence", centre: "Evidence", calibration: Calibration) -> bool:
+    has_timing = centre.protocol.has_timing(part.protocol.spacing_ms, part.protocol.first_interval_ms)
+    return has_timing and part.under(calibration) is not None
