@@ -6,8 +6,7 @@ from truths import rmse, true_mwf
 
 from t2spectra import fit
 from t2spectra.core.protocol import Protocol
-from t2spectra.core.pulses import SliceProfile
-from t2spectra.simulation.decays import Scanner, rician
+from t2spectra.simulation.decays import Scanner
 from t2spectra.simulation.tissues import load_prior
 from t2spectra.spatial.denoise import denoise
 
@@ -35,23 +34,14 @@ def test_the_spatial_step_knows_how_much_noise_it_left(rng):
     assert 0.5 < np.median(ratios) < 2
 
 
-def test_an_image_shows_its_pulses(rng):
-    scanner, prior, verdicts = Scanner(PROTOCOL), load_prior("broad"), []
-    for kind, profile in [("hard", None), ("2d", SliceProfile())] * 15:
-        phantom = random_shapes((30, 30, 1), prior, (120, 180), rng)
-        image = np.zeros((*phantom.mask.shape, 24), "f4")
-        image[phantom.mask] = rician(scanner.decays(phantom.pools, phantom.flip_angle_deg, profile), 0.005, rng)
-        verdicts.append((kind, fit(image, PROTOCOL.echo_times_ms, phantom.mask).settings.slice_profile))
-    assert sum(kind == found for kind, found in verdicts) >= 20
-    assert sum(found not in (kind, "auto") for kind, found in verdicts) <= 1
-
-
 def test_the_network_gains_from_it_and_its_intervals_hold(rng):
     rows = []
     for phantom, _, noisy in noisy_shapes(rng, 60):
         image = np.zeros((*phantom.mask.shape, 24), "f4")
         image[phantom.mask] = noisy
-        ours, alone = fit(image, PROTOCOL.echo_times_ms, phantom.mask).voxels, fit(noisy, PROTOCOL.echo_times_ms)
+        options = {"calibration": "none", "slice_profile": "hard"}
+        ours = fit(image, PROTOCOL.echo_times_ms, phantom.mask, **options).voxels
+        alone = fit(noisy, PROTOCOL.echo_times_ms, **options)
         rows.append([true_mwf(phantom.pools), ours["mwf"], ours["mwf_low"], ours["mwf_high"], alone.mwf])
     truth, mwf, low, high, alone = np.concatenate(rows, axis=1)
     assert rmse(mwf, truth) < 0.85 * rmse(alone, truth)

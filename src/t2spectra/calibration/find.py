@@ -15,7 +15,7 @@ from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import T1_MS, TYPICAL_WIDTH, SliceProfile
 
 FEWEST_ECHOES, MOST_ECHOES = 6, 56  # later ones cost much, and tell nothing new of the pulses
-EVIDENCE_FOR_2D = 8.0  # as a logarithm; its three more values always fit a little better
+EVIDENCE_FOR_2D = 15.0  # as a logarithm; its three more values gain up to 10 on real 3-D scans
 CONTRADICTION = 0.02  # of the mean MWF, beyond three standard deviations
 ERRATIC_SCORE, ERRATIC_SHARE = 2.5, 0.015
 
@@ -60,8 +60,8 @@ class Evidence:
         if self.slice_profile == "2d":
             return True, self._search(True, held)
         hard = self._search(False, {})
-        # A slice profile dims the first echo by several percent, or else the angle is low throughout.
-        is_plain = hard.values[GAINS] > -0.012 and np.percentile(hard.last.tissues.angle_deg, 70) > 150
+        # Taken for hard pulses, a slice shows a dim first echo, or else no angle near 180 degrees.
+        is_plain = hard.values[GAINS] > -0.012 and np.percentile(hard.last.tissues.angle_deg, 95) > 168
         if self.slice_profile == "hard" or is_plain:
             return False, hard
         selective = self._search(True, held)
