@@ -28,6 +28,7 @@ class Pool(_Table, frozen=True):
     scatter: Annotated[float, msgspec.Meta(gt=0, le=2)]  # the standard deviation of log T2 between voxels
     width: Annotated[float, msgspec.Meta(ge=0, le=1)]  # and within one
     t1_ms: Time
+    lobes: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0  # if it has two, each lies this far from it in log T2
     calibrate: bool = False  # whether it is the same throughout a scan, and is measured where it is pure
 
 
@@ -86,6 +87,8 @@ class Tissue(_Table, frozen=True):
             raise ValueError(f"`leads` or `checks` name {min(unknown)!r}, which is none of: {', '.join(names)}")
         if self.method == "pools" and not self.has_pools:
             raise ValueError("the method 'pools' needs two `windows`, each with a `pool`")
+        if self.pools and self.pools[0].calibrate:
+            raise ValueError("only the second `pool` can have `calibrate`")
         is_cut = len(ends) == len(self.windows) - 1 and not self.windows[-1].up_to_ms and list(ends) == sorted({*ends})
         if self.windows and not is_cut and (ends or self.method != "pools"):
             raise ValueError("each of `windows` but the last needs an `up_to_ms`, above the one before")

@@ -1,23 +1,28 @@
-"""What a whole image tells the two-pool fit: its pulses, and the peak of a pool that is pure somewhere, as fat is."""
+"""What a whole image tells the two-pool fit: its pulses, the apparent T1, and the peak of a pool that is pure
+somewhere, as fat is under the skin."""
 
 from dataclasses import replace
 
-import msgspec
 import numpy as np
+from msgspec import structs
+from scipy.optimize import minimize
 
 from t2spectra.core.plan import Plan
 from t2spectra.core.pulses import SincPulses
 from t2spectra.core.tissue import MeasuredPools, Pool
 from t2spectra.estimators.base import Decays
-from t2spectra.estimators.pools import PoolsEstimator
+from t2spectra.estimators.pools import PoolsEstimator, Posterior
 
-VOXELS = 200  # of each kind
+VOXELS = 96  # that each trial fits
 FEWEST_VOXELS = 24
 LOWEST_SNR = 20.0
-PURE = 0.8  # the least share that the uncalibrated pool has where it is taken to be alone
-LEAST_SCATTER = 0.02
-WIDTHS = (0.9, 1.05, 1.2, 1.4, 1.7, 2.2, 3.0)
-TIME_BANDWIDTHS = (2.7, 2.0, 4.0, 6.0)
+PURE = 0.75  # the least share that an uncalibrated pool has where it may be alone
+PURE_SCATTER = 0.04  # of log T2, between where a pool was measured and where it is mixed
+SPLIT = 0.7  # of the variance, between two lobes, which real fat has
+TRIALS = 36
+# The first pool's apparent T1 over its true one, the refocusing width, and the pulses' time-bandwidth product.
+# Magnetisation transfer makes stimulated echoes fade up to twenty times as fast as T1 would.
+START, LOWEST, HIGHEST, SCATTER = np.log([[0.4, 1.3, 3.5], [0.04, 0.8, 1.8], [1, 3.5, 8], [3, 1.4, 1.5]])
 
 
 def measure_pools(plan: Plan, sample: Decays) -> Plan:
@@ -26,35 +31,31 @@ def measure_pools(plan: Plan, sample: Decays) -> Plan:
     is_clear = np.isfinite(sample.scale) & (np.fmin(sample.noise, found.noise) < 1 / LOWEST_SNR)
     if is_clear.sum() < FEWEST_VOXELS:
         return plan
-    is_pure = np.zeros_like(is_clear)
-    for index, pool in enumerate(plan.pools):
-        share = found.share if index else 1 - found.share
-        is_like = np.abs(found.mode[:, 2 + index] - np.log(pool.t2_ms)) < np.log(2)  # and so no fluid
-        if pool.calibrate and (near := is_clear & is_like & (share > PURE)).sum() >= 2 * FEWEST_VOXELS:
-            is_pure = near & (share >= np.median(share[near]))  # the rest lie at its edges
+    is_pure = _pure(plan.pools, sample, found, is_clear)
     mixed, pure = (sample.rows(_some(chosen)) for chosen in (is_clear, is_pure))
+    trials: list[tuple[float, Plan]] = []
 
-    def tried(pulses: SincPulses | None) -> tuple[float, Plan]:
-        own = replace(plan, measured=MeasuredPools(pulses, plan.pools))
+    def cost(values: np.ndarray) -> float:
+        t1_share, *shape = np.exp(values).tolist()
+        pulses = SincPulses(plan.settings.refocusing_width or shape[0], shape[1], shape[1]) if shape else None
+        pools = structs.replace(plan.pools[0], t1_ms=plan.pools[0].t1_ms * t1_share), plan.pools[1]
+        own = replace(plan, measured=MeasuredPools(pulses, pools))
         own = own if plan.applied else own.overruled(slice_profile="2d" if pulses else "hard")
         if is_pure.any():
             own = replace(own, measured=MeasuredPools(pulses, _calibrated(own, pure), int(is_pure.sum())))
-        return float(PoolsEstimator(own).posterior(mixed).cost.sum()), own
+        prior = np.square((values - START[: len(values)]) / SCATTER[: len(values)]).sum()
+        trials.append((float(PoolsEstimator(own).posterior(mixed).cost.sum() + prior), own))
+        return trials[-1][0]
 
-    def best(*trials: tuple[float, Plan]) -> tuple[float, Plan]:
-        return min(trials, key=lambda trial: trial[0])
-
-    settings = plan.settings
-    if plan.applied or settings.slice_profile == "hard":
-        return tried(None)[1]
-    widths = [settings.refocusing_width] if settings.refocusing_width else WIDTHS
-    usual, *others = TIME_BANDWIDTHS
-    chosen = best(*(tried(SincPulses(width, usual, usual)) for width in widths))
-    width = 1 / chosen[1].physics.pulses.selectivity
-    chosen = best(chosen, *(tried(SincPulses(width, other, other)) for other in others))
-    if settings.slice_profile == "auto":
-        chosen = best(chosen, tried(None))
-    return chosen[1].settle("estimated", refocusing_width=round(width, 3) if chosen[1].physics.pulses.profile else None)
+    kind = "hard" if plan.applied else plan.settings.slice_profile  # a calibration has the pulses
+    for count in {"hard": [1], "2d": [3], "auto": [1, 3]}[kind]:
+        start, limits = START[:count], np.c_[LOWEST, HIGHEST][:count]
+        simplex = np.vstack([start, start + np.diag(SCATTER[:count] * (-1, 1, 1)[:count])])
+        options = {"initial_simplex": simplex, "maxfev": TRIALS * count // 3, "xatol": 0.1, "fatol": 3}
+        minimize(cost, start, method="Nelder-Mead", bounds=limits, options=options)
+    plan = min(trials, key=lambda trial: trial[0])[1]
+    profile = plan.physics.pulses.profile
+    return plan.settle("estimated", refocusing_width=profile.refocusing_width if profile else None)
 
 
 def _some(chosen: np.ndarray) -> np.ndarray:
@@ -62,11 +63,27 @@ def _some(chosen: np.ndarray) -> np.ndarray:
     return rows[:: len(rows) // VOXELS + 1]
 
 
+def _pure(pools: tuple[Pool, ...], sample: Decays, found: Posterior, is_clear: np.ndarray) -> np.ndarray:
+    """Of the voxels that are mostly the second pool, those that decay the slowest; the rest hold some of the first."""
+    is_like = np.abs(found.mode[:, 3] - np.log(pools[1].t2_ms)) < np.log(2.2)  # and so no fluid
+    near = is_clear & is_like & (found.share > PURE)
+    if not pools[1].calibrate or near.sum() < FEWEST_VOXELS:
+        return np.zeros_like(near)
+    early, late = (part.sum(1) for part in np.array_split(sample.signal, 2, axis=1))
+    kept = late / early.clip(1e-6)
+    return np.asarray(near & (kept > 0.9 * np.percentile(kept[near], 80)))
+
+
 def _calibrated(plan: Plan, pure: Decays) -> tuple[Pool, ...]:
-    """The pools, with the peak that explains these voxels by itself in place of the one that is to be calibrated."""
-    index = max(range(2), key=lambda index: plan.pools[index].calibrate)
-    mode = PoolsEstimator(plan, alone=index).posterior(pure).mode
-    low, middle, high = np.percentile(mode[:, 2 + index], [16, 50, 84]).tolist()
-    width, scatter = float(np.median(mode[:, 4 + index])) ** 0.5, max((high - low) / 2, LEAST_SCATTER)
-    own = msgspec.structs.replace(plan.pools[index], t2_ms=float(np.exp(middle)), scatter=scatter, width=width)
-    return tuple(own if k == index else pool for k, pool in enumerate(plan.pools))
+    """The pools, of which the second is the peak that explains these voxels by itself."""
+
+    def fitted(pool: Pool) -> tuple[float, Pool]:
+        own = replace(plan, measured=MeasuredPools(plan.measured and plan.measured.slice_pulses, (plan.pools[0], pool)))
+        found = PoolsEstimator(own, is_pure=True).posterior(pure)
+        centre, variance = np.median(found.mode[:, [3, 5]], axis=0).tolist()
+        return found.cost.sum(), structs.replace(pool, t2_ms=float(np.exp(centre)), width=variance**0.5)
+
+    whole = fitted(plan.pools[1])
+    lobes, width = (whole[1].width * share**0.5 for share in (SPLIT, 1 - SPLIT))
+    split = fitted(structs.replace(whole[1], lobes=lobes, width=width))
+    return plan.pools[0], structs.replace(min(whole, split, key=lambda fit: fit[0])[1], scatter=PURE_SCATTER)

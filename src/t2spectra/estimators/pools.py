@@ -60,11 +60,11 @@ class PoolsEstimator:
     chunk_size = 1024
     has_rough_pulses = False
 
-    def __init__(self, plan: Plan, alone: int | None = None) -> None:
-        """`alone` is the position of a pool, if the other is known to be absent."""
+    def __init__(self, plan: Plan, is_pure: bool = False) -> None:
+        """`is_pure` is for voxels that are known to hold the second pool alone."""
         pools, pulses = plan.pools, plan.physics.pulses
         usual_ms = [pool.t2_ms for pool in plan.tissue.pools]
-        self.t2_ms = np.geomspace(min(usual_ms) / 4, max(usual_ms) * 8, BINS)
+        self.t2_ms = np.geomspace(min(usual_ms) / 4, max(usual_ms) * 12, BINS)
         self.identity = {"name": "pools", "t1_ms": pools[0].t1_ms}
         self.angle_range_deg = LOWEST_ANGLE_DEG, 180.0 if pulses.is_symmetric else HIGHEST_ANGLE_DEG
         self._plan, self._log_t2 = plan, np.log(self.t2_ms, dtype=np.float32)
@@ -76,6 +76,13 @@ class PoolsEstimator:
         if self._is_selectivity_free:
             selectivity = (1 / TYPICAL_WIDTH, 0.2) if plan.settings.slice_profile == "2d" else (0.3, 0.5)
         self._narrowest = float(0.7 * (self._log_t2[1] - self._log_t2[0])) ** 2  # that the grid still moves smoothly
+        narrow = np.full(BINS, self._narrowest, np.float32)
+        self._lobes = [  # each spreads a bin over those of a pool's lobes
+            np.mean([self._log_normal(self._log_t2 + side * pool.lobes, narrow)[0] for side in (-1, 1)], axis=0)
+            if pool.lobes
+            else None
+            for pool in pools
+        ]
         variances = [max(pool.width**2, self._narrowest) for pool in pools]
         is_measured = [pool.calibrate and bool(plan.measured and plan.measured.pure_voxels) for pool in pools]
         prior = [
@@ -89,8 +96,8 @@ class PoolsEstimator:
         centres = self._log_t2[[1, -2]]
         limits = [(0, np.inf), (0, np.inf), centres, centres, *[(self._narrowest, 1)] * 2, self.angle_range_deg]
         self._lowest, self._highest = np.array([*limits, SELECTIVITIES[[0, -1]]], np.float32).T
-        if alone is not None:
-            self._highest[1 - alone], self._scatter[4 + alone] = 0, 1
+        if is_pure:
+            self._highest[0], self._scatter[5] = 0, 1
 
     def __call__(self, decays: Decays) -> dict[str, np.ndarray]:
         found = self.posterior(decays)
@@ -98,8 +105,9 @@ class PoolsEstimator:
         covariance = np.linalg.inv(found.curvature)
         slopes = np.c_[-share, 1 - share] / mode[:, AMOUNTS].sum(1, keepdims=True).clip(1e-9)
         margin = Z_90 * np.sqrt(np.einsum("vi,vij,vj->v", slopes, covariance[:, AMOUNTS, AMOUNTS], slopes))
+        first, second = (self._spectrum(pool, self._peak(mode, pool)[0]) for pool in range(2))
         outputs = {
-            "distribution": (1 - share)[:, None] * self._peak(mode, 0)[0] + share[:, None] * self._peak(mode, 1)[0],
+            "distribution": first + share[:, None] * (second - first),
             "flip_angle_deg": mode[:, ANGLE],
             "slice_selectivity": mode[:, SELECTIVITY],
             "noise": np.where(np.isnan(decays.noise), found.noise, decays.noise),
@@ -118,9 +126,9 @@ class PoolsEstimator:
     def predict(self, outputs: Mapping[str, np.ndarray], rows: np.ndarray | slice) -> np.ndarray:
         """The signed echoes of these rows of its outputs, for a proton density of 1."""
         pulses, total = (outputs["flip_angle_deg"][rows], outputs["slice_selectivity"][rows]), np.float32(0)
-        for window, model in zip(self._plan.tissue.windows, self._models, strict=True):
+        for pool, window in enumerate(self._plan.tissue.windows):
             peak, _ = self._log_normal(np.log(outputs[window.t2][rows]), outputs[window.width][rows] ** 2)
-            total = total + model.decays(peak * outputs[window.fraction][rows, None], *pulses)
+            total = total + self._decays(pool, peak * outputs[window.fraction][rows, None], *pulses)
         return np.asarray(total)
 
     def posterior(self, decays: Decays) -> Posterior:
@@ -144,9 +152,7 @@ class PoolsEstimator:
         atoms[:, 2] += shift * self._scatter[2]
         atoms = atoms.clip(self._lowest, self._highest)
         pulses = atoms[:, ANGLE].copy(), atoms[:, SELECTIVITY].copy()
-        trains = np.abs(
-            sum(m.decays(self._peak(atoms, k)[0] * atoms[:, [k]], *pulses) for k, m in enumerate(self._models))
-        )
+        trains = np.abs(sum(self._decays(k, self._peak(atoms, k)[0] * atoms[:, [k]], *pulses) for k in range(2)))
         lengths = np.linalg.norm(trains, axis=1).clip(1e-9)
         match, given = decays.signal @ (trains.T / lengths), np.isfinite(decays.flip_angle_deg)
         starts, misfits = [], []
@@ -201,19 +207,19 @@ class PoolsEstimator:
         over the noise's."""
         pulses = mode[:, ANGLE].copy(), mode[:, SELECTIVITY].copy()
         slopes, signal = np.zeros((len(mode), 8, decays.signal.shape[1]), np.float32), np.zeros_like(decays.signal)
-        for pool, model in enumerate(self._models):
+        for pool in range(2):
             (peak, offsets), amount = self._peak(mode, pool), mode[:, [pool]]
-            slopes[:, pool] = train = model.decays(peak, *pulses)
+            slopes[:, pool] = train = self._decays(pool, peak, *pulses)
             signal += amount * train
             for unknown, score in ((2 + pool, offsets), (4 + pool, offsets**2 / 2)):
                 change = peak * (score - (peak * score).sum(1, keepdims=True))
-                slopes[:, unknown] = amount * model.decays(change, *pulses)
+                slopes[:, unknown] = amount * self._decays(pool, change, *pulses)
             for axis in range(1 + self._is_selectivity_free):
                 probe = np.float32(_PROBES[axis]) * np.where(
                     pulses[axis] + _PROBES[axis] > self._highest[6 + axis], -1, 1
                 ).astype(np.float32)
                 moved = [values + probe * (axis == k) for k, values in enumerate(pulses)]
-                slopes[:, ANGLE + axis] += amount * (model.decays(peak, *moved) - train) / probe[:, None]
+                slopes[:, ANGLE + axis] += amount * (self._decays(pool, peak, *moved) - train) / probe[:, None]
         coils = self._plan.noise.coils
         if not coils or np.isfinite(decays.noise_kept).any():  # denoised decays have no floor
             return decays.signal - np.abs(signal), slopes * np.sign(signal)[:, None], np.ones(len(signal))
@@ -221,6 +227,12 @@ class PoolsEstimator:
         expected = mean_magnitude(signal / level, coils)
         slopes *= (signal / np.hypot(signal, noise_floor(coils) * level))[:, None]
         return decays.signal - level * expected, slopes, magnitude_variance(expected[:, ::3], coils).mean(1)
+
+    def _spectrum(self, pool: int, peak: np.ndarray) -> np.ndarray:
+        return peak if (lobes := self._lobes[pool]) is None else peak @ lobes
+
+    def _decays(self, pool: int, peak: np.ndarray, *pulses: np.ndarray) -> np.ndarray:
+        return self._models[pool].decays(self._spectrum(pool, peak), *pulses)
 
     def _peak(self, mode: np.ndarray, pool: int) -> tuple[np.ndarray, np.ndarray]:
         return self._log_normal(mode[:, 2 + pool], mode[:, 4 + pool])
