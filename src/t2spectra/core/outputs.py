@@ -24,6 +24,10 @@ class Output:
         """Its title, within a sentence."""
         return self.title[0].lower() + self.title[1:] if self.title[1].islower() else self.title
 
+    @property
+    def short(self) -> str:
+        return "MWF" if self.name == "mwf" else self.words
+
 
 def window_outputs(window: str) -> tuple[str, str]:
     """The names of a window's share and of its T2."""

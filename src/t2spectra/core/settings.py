@@ -18,6 +18,10 @@ MYELIN_CUTOFF_MS, FREE_WATER_CUTOFF_MS = BRAIN.cutoffs_ms
 Need = tuple[str, Callable[["Settings"], bool]]
 _B1_MAP: Need = "a B1 map and its unit", lambda settings: settings.b1_unit is not None
 _BRAIN: Need = "the tissue 'brain'", lambda settings: settings.tissue == "brain"
+_OTHER_TISSUE: Need = (
+    "a tissue other than brain, and the method 'network' or 'nnls'",
+    lambda settings: settings.tissue != "brain" and settings.method != "pools",
+)
 _NO_CALIBRATION: Need = "calibration 'none'", lambda settings: settings.calibration in (None, "none")
 
 
@@ -96,10 +100,7 @@ class Settings:
         None,
         "For other tissue, where its first window ends; 200 in the prostate.",
         within=(0.01, 1e5),
-        needs=(
-            "a tissue other than brain, and the method 'network' or 'nnls'",
-            lambda settings: settings.tissue != "brain" and settings.method != "pools",
-        ),
+        needs=_OTHER_TISSUE,
     )
 
     echoes: str | None = option(None, "Echoes to keep, counted from 1, such as 1-20 or 2-8,10.", _listed)
@@ -215,6 +216,12 @@ class Settings:
     def given(self) -> list[str]:
         """The names of those that differ from their defaults."""
         return [setting.name for setting in fields(self) if getattr(self, setting.name) != setting.default]
+
+    def applies(self, name: str) -> bool:
+        """Whether a setting is one of this method's and this tissue's."""
+        about = self.__dataclass_fields__[name].metadata
+        is_for_tissue = about["needs"] not in (_BRAIN, _OTHER_TISSUE) or about["needs"][1](self)
+        return about["only"] in (None, self.method) and is_for_tissue
 
     def check_use(self) -> None:
         """Refuse a setting that would do nothing. Stored fits may hold such settings, so a fit asks for this."""

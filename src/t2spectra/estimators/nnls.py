@@ -81,7 +81,7 @@ class NnlsEstimator:
         angles_deg, start = self._angles(signals, decays.flip_angle_deg)
         first, blend = cubic_weights(np.minimum(angles_deg, self.angle_range_deg[1] - 1e-9) + 1)
         echoes, noise_known = signals.shape[1], ~np.isnan(decays.noise)
-        dimensions = echoes - np.isnan(decays.flip_angle_deg) * (not self._is_exponential)  # a fitted angle uses one up
+        dimensions = echoes - np.isnan(decays.flip_angle_deg)  # a fitted angle uses one up
 
         def solve(rule: Rule, values: float | np.ndarray = 0.0) -> Solutions:
             if self._compression:
@@ -129,8 +129,6 @@ class NnlsEstimator:
     def _angles(self, signals: np.ndarray, given_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The given angles, with those that fit best in place of NaN; and the spectra that were found on the way."""
         angles_deg, spectra = given_deg.astype(float), np.zeros((len(signals), len(self.t2_ms)))
-        if self._is_exponential:
-            angles_deg[:] = 180
         if (unknown := np.isnan(angles_deg)).any():
             positions, spectra[unknown, self._searched_bins] = self._search.locate(signals[unknown])
             found_deg = np.round(self._searched_deg.start + SEARCH_STEP_DEG * positions, ANGLE_DECIMALS)

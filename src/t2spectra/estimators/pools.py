@@ -18,6 +18,7 @@ BINS = 80
 LOWEST_ANGLE_DEG = 50.0
 ANGLE_PRIOR_DEG = 165.0, 40.0  # the mean and the standard deviation
 MODEL_ERROR = 5e-4  # of the largest echo: what the tables leave, however low the noise
+PULSE_ERROR = 0.02  # of log T2: what the shapes of 2-D pulses leave open; benchmarks/tissues.py shows it as a bias
 MOST_STEPS = 20
 # A voxel's unknowns. Each pool has an amount, and the mean and the variance of its log T2.
 AMOUNTS, CENTRES, VARIANCES, ANGLE, SELECTIVITY = slice(0, 2), slice(2, 4), slice(4, 6), 6, 7
@@ -93,8 +94,9 @@ class PoolsEstimator:
             selectivity,
         ]
         self._usual, self._scatter = np.array(prior, np.float32).T
-        centres = self._log_t2[[1, -2]]
-        limits = [(0, np.inf), (0, np.inf), centres, centres, *[(self._narrowest, 1)] * 2, self.angle_range_deg]
+        # In 2-D an angle above 180 degrees looks so like one below that real scans flip between them voxel by voxel.
+        centres, angles = self._log_t2[[1, -2]], (LOWEST_ANGLE_DEG, 180)
+        limits = [(0, np.inf), (0, np.inf), centres, centres, *[(self._narrowest, 1)] * 2, angles]
         self._lowest, self._highest = np.array([*limits, SELECTIVITIES[[0, -1]]], np.float32).T
         if is_pure:
             self._highest[0], self._scatter[5] = 0, 1
@@ -105,6 +107,7 @@ class PoolsEstimator:
         covariance = np.linalg.inv(found.curvature)
         slopes = np.c_[-share, 1 - share] / mode[:, AMOUNTS].sum(1, keepdims=True).clip(1e-9)
         margin = Z_90 * np.sqrt(np.einsum("vi,vij,vj->v", slopes, covariance[:, AMOUNTS, AMOUNTS], slopes))
+        shared = 0 if self._plan.settings.slice_profile == "hard" else PULSE_ERROR
         first, second = (self._spectrum(pool, self._peak(mode, pool)[0]) for pool in range(2))
         outputs = {
             "distribution": first + share[:, None] * (second - first),
@@ -113,7 +116,10 @@ class PoolsEstimator:
             "noise": np.where(np.isnan(decays.noise), found.noise, decays.noise),
         }
         for pool, (window, own) in enumerate(zip(self._plan.tissue.windows, (1 - share, share), strict=True)):
-            t2_ms, factor = np.exp(mode[:, 2 + pool]), np.exp(Z_90 * np.sqrt(covariance[:, 2 + pool, 2 + pool]))
+            t2_ms, factor = (
+                np.exp(mode[:, 2 + pool]),
+                np.exp(Z_90 * np.sqrt(covariance[:, 2 + pool, 2 + pool] + shared**2)),
+            )
             outputs |= {window.fraction: own, window.t2: t2_ms, window.width: np.sqrt(mode[:, 4 + pool])}
             intervals = {
                 window.fraction: ((own - margin).clip(0, 1), (own + margin).clip(0, 1)),
@@ -131,22 +137,10 @@ class PoolsEstimator:
             total = total + self._decays(pool, peak * outputs[window.fraction][rows, None], *pulses)
         return np.asarray(total)
 
-    def posterior(self, decays: Decays) -> Posterior:
-        """In 2-D an angle above 180 degrees looks much like one below, so both are tried where both start well."""
-        starts, misfits = self._starts(decays)
-        order, every = misfits.argsort(0), np.arange(len(decays.signal))
-        best = self._climb(decays, starts[order[0], every])
-        if len(starts) > 1 and len(rows := np.flatnonzero(misfits.max(0) < 3 * misfits.min(0))):
-            other = self._climb(decays.rows(rows), starts[order[1, rows], rows])
-            better = other.cost < best.cost[rows]
-            for whole, part in zip(best, other, strict=True):
-                whole[rows[better]] = part[better]
-        return best
-
-    def _starts(self, decays: Decays) -> tuple[np.ndarray, np.ndarray]:
-        """The best of a coarse dictionary on each side of 180 degrees (sides, voxels, unknowns), and their misfits."""
-        angles, shifts, shares = np.arange(65, self.angle_range_deg[1], 10), np.arange(-2, 2.1, 0.5), np.arange(11) / 10
-        angle, shift, share = (values.ravel() for values in np.meshgrid(angles, shifts, shares, indexing="ij"))
+    def _start(self, decays: Decays) -> np.ndarray:
+        """The best of a coarse dictionary (voxels, unknowns)."""
+        angles, shifts, shares = np.arange(65, 180, 10), np.arange(-2, 2.1, 0.5), np.arange(11) / 10
+        angle, shift, share = (values.ravel() for values in np.meshgrid(angles, shifts, shares))
         atoms = np.tile(self._usual, (len(angle), 1))
         atoms[:, ANGLE], atoms[:, 0], atoms[:, 1] = angle, 1 - share, share
         atoms[:, 2] += shift * self._scatter[2]
@@ -154,20 +148,16 @@ class PoolsEstimator:
         pulses = atoms[:, ANGLE].copy(), atoms[:, SELECTIVITY].copy()
         trains = np.abs(sum(self._decays(k, self._peak(atoms, k)[0] * atoms[:, [k]], *pulses) for k in range(2)))
         lengths = np.linalg.norm(trains, axis=1).clip(1e-9)
-        match, given = decays.signal @ (trains.T / lengths), np.isfinite(decays.flip_angle_deg)
-        starts, misfits = [], []
-        for side in (np.flatnonzero(side) for side in (angle < 180, angle > 180) if side.any()):
-            best = side[0] + match[:, side[0] : side[-1] + 1].argmax(1)
-            along, start = match[np.arange(len(best)), best], atoms[best]
-            start[:, AMOUNTS] *= (along.clip(1e-3) / lengths[best])[:, None]
-            start[given, ANGLE] = decays.flip_angle_deg[given]
-            starts.append(start)
-            misfits.append(np.square(decays.signal).sum(1) - along**2 + 1e-4)
-        return np.array(starts), np.array(misfits)
+        match = decays.signal @ (trains.T / lengths)
+        best = match.argmax(1)
+        start = atoms[best]
+        start[:, AMOUNTS] *= (match.max(1).clip(1e-3) / lengths[best])[:, None]
+        start[:, ANGLE] = np.where(np.isnan(decays.flip_angle_deg), start[:, ANGLE], decays.flip_angle_deg)
+        return start
 
-    def _climb(self, decays: Decays, mode: np.ndarray) -> Posterior:
+    def posterior(self, decays: Decays) -> Posterior:
         """Gauss-Newton steps. The noise follows the misfit down, which keeps the early steps near the prior."""
-        count, echoes = decays.signal.shape
+        (count, echoes), mode = decays.signal.shape, self._start(decays)
         found = Posterior(mode, np.empty((count, 8, 8)), np.empty(count), np.nan_to_num(decays.noise, nan=1e-6))
         rows, last, pace = np.arange(count), np.zeros(mode.shape), np.ones(count)
         for _ in range(MOST_STEPS):
@@ -177,9 +167,8 @@ class PoolsEstimator:
             found.noise[rows] = np.sqrt(squares / scatter / max(echoes - 4, 1)).clip(1e-6)
             # A misfit beyond the noise widens the posterior. Denoising leaves the noise along the pools' directions.
             variance = (np.fmax(found.noise[rows], own.noise) ** 2 + MODEL_ERROR**2) * scatter
-            slopes[np.isfinite(own.flip_angle_deg), ANGLE] = 0
-            away = (here - self._usual) / self._scatter
-            away[np.isfinite(own.flip_angle_deg), ANGLE] = 0
+            away, is_given = (here - self._usual) / self._scatter, np.isfinite(own.flip_angle_deg)
+            slopes[is_given, ANGLE] = away[is_given, ANGLE] = 0
             slopes = slopes.astype(float)
             curvature = slopes @ slopes.swapaxes(1, 2) / variance[:, None, None] + np.diag(self._scatter**-2.0)
             uphill = (slopes @ residual[..., None])[..., 0] / variance[:, None] - away / self._scatter
@@ -190,6 +179,7 @@ class PoolsEstimator:
             pace[rows] *= np.where((uphill * last[rows]).sum(1) < 0, 0.6, 1)  # it has gone past the top
             last[rows] = step = step * (pace[rows] / np.abs(step / _LONGEST_STEP).max(1).clip(1))[:, None]
             mode[rows] = (here + step).clip(self._lowest, self._highest)
+            mode[rows[is_given], ANGLE] = here[is_given, ANGLE]
             if not len(rows := rows[(step * uphill).sum(1) > 0.02]):
                 break
         return found

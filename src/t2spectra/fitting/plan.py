@@ -60,6 +60,9 @@ def first_plan(scan: Scan, protocol: Protocol, settings: Settings, method: Metho
             "Give one for its sequence."
         )
     tissue = _checked_tissue(settings)
+    if not tissue.is_brain and settings.tissue == "brain":  # the model names it
+        settings = replace(settings, tissue=tissue.name)
+        settings.check_use()
     plan = Plan(settings, protocol, dict.fromkeys(settings.given, "given"), tissue=tissue)
     if settings.method == tissue.method:
         plan = replace(plan, origins=plan.origins | {"method": "default"})
@@ -94,8 +97,6 @@ def final_plan(plan: Plan, method: Method, time_scale: float) -> Plan:
     """With defaults for all that is still open."""
     if not (method.takes_time_scale and plan.tissue.is_brain):
         time_scale = 1.0
-    if not (plan.tissue.is_brain or plan.applied):  # what it says of itself is about myelin
-        plan = replace(plan, calibration=plan.calibration if plan.is_open("calibration") else None)
     scaled: Origin = "default" if time_scale == 1 else "estimated"
     if plan.tissue.is_brain:
         myelin_ms, free_ms = (cutoff * time_scale for cutoff in method.cutoffs_ms)

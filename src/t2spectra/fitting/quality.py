@@ -7,6 +7,7 @@ import numpy as np
 from t2spectra.core.compiled import kernel
 from t2spectra.core.outputs import Flag
 from t2spectra.core.plan import Plan
+from t2spectra.core.protocol import MAX_PULSES
 from t2spectra.core.result import Result
 from t2spectra.physics.exponentials import exponentials
 from t2spectra.physics.forward import forward_model
@@ -56,6 +57,7 @@ def misfit(
     Magnitudes are not expected below `floor` times the noise. Signals are scaled to a largest echo of 1.
     """
     count = measured.shape[1]
+    most = (ECHO_LIMIT + 1.5 * (count > MAX_PULSES)) ** 2  # chance reaches further among thousands
     for voxel in range(len(measured)):
         lowest, per_noise = np.float32(floor * noise[voxel]), np.float32(1) / noise[voxel]
         total = np.float32(0)
@@ -68,8 +70,8 @@ def misfit(
         rms[voxel] = np.sqrt(total / count)
         slack = (MODEL_ERROR * per_noise) ** 2
         # A bad echo inflates a noise level taken from the same decay, so it is also held against the other echoes.
-        against_others = (total + slack * count) / (1 + count / ECHO_LIMIT**2)
-        limit = np.float32(min(ECHO_LIMIT**2 * (1 + slack), max(against_others, ECHO_LIMIT**2 * slack)))
+        against_others = (total + slack * count) / (1 + count / most)
+        limit = np.float32(min(most * (1 + slack), max(against_others, most * slack)))
         outliers = 0
         for e in range(count):
             outliers += predicted[voxel, e] ** 2 > limit

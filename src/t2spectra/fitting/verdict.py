@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from t2spectra.calibration.scale import CLINICAL_T, SHORTEST_CLINICAL_T2_MS
 from t2spectra.core.checks import HEADLINES, Check, Grade, graded, overall
-from t2spectra.core.outputs import FLAG_MEANINGS, Flag
+from t2spectra.core.outputs import FLAG_MEANINGS, OUTPUTS, Flag
 from t2spectra.core.result import Result
 
 # Each pair is where a figure becomes doubtful, and where it becomes poor. docs/report.md lists them, and
-# `benchmarks/scanners.py` shows how well they foretell the error.
+# `benchmarks/scanners.py` shows how well they foretell the error. A tissue's file has those of its own maps.
 SNR_WITH_NEIGHBOURS = (30, 12)
 SNR_VOXEL_BY_VOXEL = (60, 25)
 FLIP_ANGLE_DEG = (115, 100)
@@ -15,11 +16,12 @@ FLAGGED_SHARE = (0.25, 0.5)
 ECHO_MISFIT = (0.01, 0.03)  # of the first echo
 SCANNER_ERROR = (0.02, 0.05)  # of the mean MWF
 FAULTY_ECHOES = (1, 3)
-INTERVAL_WIDTH = (0.2, 0.5)
-ECHOES = (12, 6)
-HIGHEST_MWF = (0.45, 0.6)  # the cord, which has the most, stays under 0.4
+# A body has much muscle and much fat, by their mean T2. A head has both too, but most of it has the brain's T2.
+MUSCLE_MS, FAT_MS, BODY_SHARE = (0, 45), (70, 140), 0.15
+SHORTEST_LIVING_MS = 42.0  # of the brain's main peak, at a clinical field
 SAMPLE = 20_000
 _NOT_TISSUE = "free_water_fraction", "fat_fraction"
+_OTHER_TISSUE = "Give --tissue muscle for a limb, --tissue prostate for that gland, or --tissue any for all else."
 _DISTRUST = ~(Flag.CLIPPED | Flag.BLANKED)  # those two are dealt with
 
 
@@ -56,14 +58,16 @@ def quality_figures(result: Result) -> dict[str, float]:
 def judge(result: Result) -> tuple[Check, ...]:
     figures = quality_figures(result)
     found = [
+        _kind(result),
         _snr(result, figures["median_snr"]),
-        _flip_angle(result, figures["median_flip_angle_deg"]),
+        None if result.protocol.irregular_times_ms else _flip_angle(result, figures["median_flip_angle_deg"]),
         _scanner(result),
         _faults(result),
         _echoes(result, figures["worst_echo_misfit"], figures["median_snr"]),
         _flags(result, figures["flagged_share"]),
-        _myelin(result, figures["median_mwf"]) if result.tissue.is_brain else None,
-        _interval(figures["median_mwf_interval_width"]) if "median_mwf_interval_width" in figures else None,
+        _pure_pool(result),
+        _myelin(result, figures["median_mwf"]) if result.tissue.is_brain else _asked(result, figures),
+        *(_interval(result, name, figures.get(f"median_{name}_interval_width")) for name in result.leads),
     ]
     return tuple(filter(None, found))
 
@@ -71,7 +75,7 @@ def judge(result: Result) -> tuple[Check, ...]:
 def echo_misfit_limits(result: Result, snr: float | None = None) -> tuple[float, float]:
     """In units of the noise. The median of a few decays is itself noisy, and so is the floor of a noisy scan."""
     snr = percentile(result.voxels["snr"][tissue_rows(result)]) if snr is None else snr
-    chance = 0.5 + 3.5 / len(result.voxels["snr"]) ** 0.5
+    chance = 0.5 + (5.5 if result.protocol.is_long else 3.5) / len(result.voxels["snr"]) ** 0.5
     doubtful, poor = (
         float(np.hypot(share * np.nan_to_num(snr), chance * share / ECHO_MISFIT[0])) for share in ECHO_MISFIT
     )
@@ -97,7 +101,14 @@ def _snr(result: Result, snr: float) -> Check:
     value = _shown(snr, ".0f")
     advice = "voxels is noisy: prefer regions" if result.space.is_image else "decays is noisy: average several first"
     finding = f"The median SNR of the first echo is {value}."
-    return Check("snr", "SNR", value, graded(snr, limits), finding, f"Below {limits[0]}, the MWF of single {advice}.")
+    return Check(
+        "snr",
+        "SNR",
+        value,
+        graded(snr, limits),
+        finding,
+        f"Below {limits[0]}, the {OUTPUTS[result.leads[0]].short} of single {advice}.",
+    )
 
 
 def _flip_angle(result: Result, angle: float) -> Check:
@@ -115,6 +126,8 @@ def _flip_angle(result: Result, angle: float) -> Check:
 def _scanner(result: Result) -> Check | None:
     if (found := result.calibration) is None:
         return None
+    if not result.tissue.is_brain:
+        return Check("scanner", "Scanner", "calibrated", Grade.GOOD, f"Calibrated for {found}.")
     if found.textbook_error is None:
         error = found.mwf_margin
         finding = f"Calibrated for {found}. That leaves the mean MWF open by {error:.3f} either way."
@@ -177,29 +190,93 @@ def _flags(result: Result, share: float) -> Check:
     return Check("flags", "Flagged", _share(share), graded(share, FLAGGED_SHARE), finding, advice)
 
 
+def _kind(result: Result) -> Check | None:
+    """A limb or a trunk fits as well as a brain at a high field does, so it is told by what else it holds."""
+    found, field_t = result.calibration, result.acquisition.field_strength_t
+    is_stated = result.plan.origins.get("myelin_cutoff_ms") == "given"
+    if not result.tissue.is_brain or not found or is_stated or (field_t or 0) > CLINICAL_T:
+        return None
+    main_ms, t2_ms = found.tissue_t2_ms, result.voxels["geometric_mean_t2_ms"]
+    muscle, fat = (np.mean((t2_ms > low) & (t2_ms < high)) for low, high in (MUSCLE_MS, FAT_MS))
+    if min(muscle, fat) > BODY_SHARE and (main_ms or 0) < SHORTEST_CLINICAL_T2_MS:
+        grade, finding = Grade.POOR, f"{muscle:.0%} of the voxels decay as muscle does, and {fat:.0%} as fat does."
+    elif field_t and main_ms and main_ms < SHORTEST_LIVING_MS:
+        grade, finding = Grade.DOUBTFUL, f"Its T2 of {main_ms:.0f} ms is too short for a living one at {field_t:.2g} T."
+    else:
+        return None
+    advice = f"{_OTHER_TISSUE} If it is brain, give a mask of it, or --myelin-cutoff."
+    return Check("kind", "Tissue", "not brain", grade, f"This does not look like a brain. {finding}", advice)
+
+
 def _myelin(result: Result, mwf: float) -> Check | None:
     """What no misfit shows: a fit can be perfect and still be no measurement of myelin."""
-    echoes, cutoff = result.protocol.echoes, f"{result.settings.myelin_cutoff_ms:g} ms"
-    if grade := graded(np.nan_to_num(mwf), HIGHEST_MWF):
+    echoes, cutoff, limits = result.protocol.echoes, f"{result.settings.myelin_cutoff_ms:g} ms", result.tissue.checks
+    if grade := graded(np.nan_to_num(mwf), limits.median["mwf"]):
         finding = f"{mwf:.0%} of the typical voxel's water has a T2 under {cutoff}, which is too much to be myelin."
-        advice = "Check that this is a spin-echo scan of brain or cord, with its times in ms; or lower --myelin-cutoff."
+        advice = f"If it is brain or cord, check that its times are in ms, or lower --myelin-cutoff. {_OTHER_TISSUE}"
         return Check("myelin", "Myelin", f"{mwf:.2f}", grade, finding, advice)
-    if grade := graded(echoes, ECHOES):
+    if limits.echoes and (grade := graded(echoes, limits.echoes)):
         finding = f"{echoes} echoes can hardly tell myelin water from the rest."
-        return Check("myelin", "Myelin", f"{echoes} echoes", grade, finding, "Mean T2 asks less of the data.")
-    if result.plan.time_scale != 1:
+        advice = "Mean T2 asks less of the data: --tissue any gives it."
+        return Check("myelin", "Myelin", f"{echoes} echoes", grade, finding, advice)
+    if result.plan.time_scale != 1 and not _kind(result):
         finding = f"The tissue's T2 is short, as at a high field, so myelin water is taken to end at {cutoff}."
         return Check("myelin", "Myelin cutoff", cutoff, Grade.GOOD, finding)
     return None
 
 
-def _interval(width: float) -> Check:
-    value = _shown(width, ".3f")
+def _asked(result: Result, figures: dict[str, float]) -> Check:
+    """Whether this scan can measure what was asked of another tissue."""
+    tissue, echoes, last_ms = result.tissue, result.protocol.echoes, result.echo_times_ms[-1]
+    limits, rows, less = tissue.checks, tissue_rows(result), "Rely on mean T2, which asks less of the data."
+    found = [
+        (graded(value, limit), f"{fact} to measure the {tissue.asked} well. {less}")
+        for value, limit, fact in (
+            (echoes, limits.echoes, f"{echoes} echoes are too few"),
+            (last_ms, limits.last_echo_ms, f"The last echo, at {last_ms:.4g} ms, is too early"),
+        )
+        if limit
+    ]
+    found += [
+        (
+            graded(percentile(result.voxels[name][rows]), limit),
+            f"The {OUTPUTS[name].words} is unusual for the tissue '{tissue.name}'. Check --tissue, and the mask.",
+        )
+        for name, limit in limits.median.items()
+        if name in result.voxels
+    ]
+    grade, advice = max(found, key=lambda each: each[0], default=(Grade.GOOD, ""))
+    medians = {name: _value(name, figures[f"median_{name}"]) for name in result.leads}
+    finding = " ".join(f"The {OUTPUTS[name].words} is typically {value}." for name, value in medians.items())
+    return Check("asked", OUTPUTS[result.leads[0]].title, medians[result.leads[0]], grade, finding, advice)
+
+
+def _pure_pool(result: Result) -> Check | None:
+    if result.settings.method != "pools" or not result.plan.pools[1].calibrate:
+        return None
+    pool, words, measured = result.plan.pools[1], result.tissue.windows[1].words, result.plan.measured
+    title, t2 = f"{words.capitalize()} calibration", f"{pool.t2_ms:.0f} ms"
+    if measured and measured.pure_voxels:
+        return Check("pure", title, t2, Grade.GOOD, f"The image's own {words} was measured: its mean T2 is {t2}.")
+    finding = f"With no pure {words} to measure, its T2 was taken to be near {t2}."
+    return Check("pure", title, "none", Grade.DOUBTFUL, finding, f"Fit an image, with some pure {words} in its mask.")
+
+
+def _interval(result: Result, name: str, width: float | None) -> Check | None:
+    if width is None:
+        return None
+    output, value, limits = OUTPUTS[name], _value(name, width), result.tissue.checks.interval_width.get(name)
     return Check(
-        "interval",
-        "MWF interval",
+        "interval" if name == result.leads[0] else f"{name}_interval",
+        f"{output.short[0].upper()}{output.short[1:]} interval",
         value,
-        graded(width, INTERVAL_WIDTH),
-        f"The median width of MWF's 90% interval is {value}.",
-        "A single decay of this scan says little about its myelin water. Mean T2 asks less of the data.",
+        graded(width, limits) if limits else Grade.GOOD,
+        f"The median width of the {output.short}'s 90% interval is {value}.",
+        f"A single decay of this scan says little about its {output.words}. Mean T2 asks less of the data.",
+    )
+
+
+def _value(name: str, value: float) -> str:
+    return (
+        _shown(value, ".4g" if value >= 1000 else ".3g", " ms") if OUTPUTS[name].unit == "ms" else _shown(value, ".3f")
     )

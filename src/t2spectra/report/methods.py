@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 import numpy as np
 
+from t2spectra.core.outputs import OUTPUTS
 from t2spectra.core.result import Result
 from t2spectra.fitting.regions import Regions
 
@@ -73,11 +74,8 @@ def methods(result: Result, regions: Regions | None = None) -> tuple[str, list[t
         _left_out(result),
         result.plan.time_scale != 1
         and f"As the tissue's T2 was short, the default grid and cutoffs were scaled by {result.plan.time_scale:g}.",
-        f"The myelin water fraction (MacKay et al., 1994) was the share of the distribution with T2 up to "
-        f"{settings.myelin_cutoff_ms:g} ms, and the intra/extracellular fraction the share from there to "
-        f"{settings.free_water_cutoff_ms:g} ms.",
-        "mwf_low" in result.voxels and "The network also gave a 90% interval for each myelin water fraction.",
-        regions and "Region statistics were taken over all fitted voxels of each region, flagged ones included.",
+        _measures(result),
+        regions and _regions(regions),
         regions
         and regions.fit
         and "Each region's decays were also averaged, corrected for the noise floor, and fitted as one.",
@@ -87,13 +85,56 @@ def methods(result: Result, regions: Regions | None = None) -> tuple[str, list[t
 
 
 def describe_echoes(result: Result) -> str:
-    times, gaps = result.echo_times_ms, np.diff(result.echo_times_ms)
-    spacing = f", {gaps[0]:.4g} ms apart" if np.allclose(gaps, gaps[0]) else ", unevenly spaced"
+    times, gaps = result.echo_times_ms, np.diff(np.unique(result.echo_times_ms))
+    spacing = f", {gaps.mean():.4g} ms apart" if np.allclose(gaps, gaps.mean(), rtol=0.01) else ", unevenly spaced"
     return f"{len(times)} echoes from {times[0]:.4g} to {times[-1]:.4g} ms{spacing}"
+
+
+def _measures(result: Result) -> str:
+    tissue, cutoffs = result.tissue, result.plan.cutoffs_ms
+    with_interval = " and ".join(OUTPUTS[name].words for name in result.leads if f"{name}_low" in result.voxels)
+    source = "network" if result.settings.method == "network" else "posterior's curvature"
+    interval = f" The {source} also gave a 90% interval for each {with_interval}." if with_interval else ""
+    if tissue.is_brain:
+        return (
+            f"The myelin water fraction (MacKay et al., 1994) was the share of the distribution with T2 up to "
+            f"{cutoffs[0]:g} ms, and the intra/extracellular fraction the share from there to {cutoffs[1]:g} ms.{interval}"
+        )
+    if result.settings.method == "pools":
+        return (
+            f"Each pool's fraction was its share of the signal at time zero, and its T2 its geometric mean.{interval}"
+        )
+    if not tissue.windows:
+        return "Mean T2 was the distribution's geometric mean, and peaks were parted at its minima."
+    spans = [*(f"up to {cutoff:g} ms" for cutoff in cutoffs), "above that"]
+    parts = ", ".join(f"{window.words} {span}" for window, span in zip(tissue.windows, spans, strict=True))
+    return f"Fractions were shares of the distribution, by T2: {parts}.{interval}"
+
+
+def _regions(regions: Regions) -> str:
+    if not {"tissues", "atlas"} & {*regions.sources}:
+        return "Region statistics were taken over all fitted voxels of each region, flagged ones included."
+    return (
+        "The brain and its tissues were found from the echoes, with registration by SimpleITK to the ICBM152 2009a "
+        "template. Their statistics include flagged voxels, and leave out partial volumes."
+    )
+
+
+def _pools(result: Result) -> str:
+    first, second = (
+        f"{window.words} (prior T2 {pool.t2_ms:.0f} ms, with an SD of {pool.scatter:g} in its logarithm)"
+        for window, pool in zip(result.tissue.windows, result.plan.pools, strict=True)
+    )
+    text = f"the posterior mode of two pools, {first} and {second}"
+    if result.plan.measured and result.plan.measured.pure_voxels:
+        text += ", the latter calibrated on the image's voxels that held it alone"
+    return text
 
 
 def _estimator(result: Result) -> str:
     settings = result.settings
+    if settings.method == "pools":
+        return _pools(result)
     if settings.method == "network":
         network = f"a neural network (model '{result.estimator['name']}') that was trained on simulated decays"
         if result.estimator.get("architecture", result.estimator["name"]).startswith("miml"):
@@ -115,12 +156,16 @@ def _estimator(result: Result) -> str:
 def _physics(result: Result) -> str:
     settings = result.settings
     if result.protocol.irregular_times_ms:
-        return "As the echo times fit no regular train, decays were modelled as exponentials with perfect refocusing."
+        return str(result.protocol.assumption)
     if settings.flip_angle_deg is not None:
         angle = f"fixed at {settings.flip_angle_deg:g} degrees"
     else:
         angle = "taken from a B1 map where that was usable" if settings.b1_unit else "estimated from the data"
     physics, width = result.plan.physics, settings.refocusing_width
+    t1 = f"a T1 of {physics.t1_ms:.0f} ms"
+    if settings.method == "pools":
+        first, second = (f"{pool.t1_ms:.0f} ms" for pool in result.plan.pools)
+        t1 = f"T1s of {first}{' (apparent, found from the image)' * bool(result.plan.measured)} and {second}"
     ratio = physics.pulses.later_ratio
     later = "" if ratio == 1 else f" Refocusing pulses after the first were scaled by {ratio:.3g}."
     pulses = {
@@ -131,7 +176,7 @@ def _physics(result: Result) -> str:
     }[settings.slice_profile]
     return (
         "Stimulated echoes were modelled with the extended phase graph (Prasloski et al., 2012), "
-        f"{pulses}, with a T1 of {physics.t1_ms:.0f} ms and the refocusing angle {angle}.{later}"
+        f"{pulses}, with {t1} and the refocusing angle {angle}.{later}"
     )
 
 

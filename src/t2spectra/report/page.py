@@ -1,7 +1,7 @@
 """`report.html`: one file, which works offline and is drawn by the browser."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from os import PathLike
 from typing import Any
 
@@ -14,6 +14,7 @@ from t2spectra.core.result import Result
 from t2spectra.fitting import verdict
 from t2spectra.fitting.regions import Regions, scalar_maps
 from t2spectra.io.nifti.geometry import is_placeholder
+from t2spectra.io.results.tables import peak_rows
 from t2spectra.report.methods import describe_echoes, methods
 from t2spectra.report.packing import pack_curves, packed_size
 from t2spectra.report.rendering import listed, setting_text, write_page
@@ -22,6 +23,7 @@ from t2spectra.report.viewer import curves, viewer_data
 
 ROOM = 9_000_000  # characters for arrays, which keeps the page within 10 MB
 MAX_REGIONS = 1200  # the largest common atlases have a thousand
+_ECHOES_DRAWN = 256
 _SPECTRA_A_REGION = 40
 _REGION_SPECTRA = 8000  # in all
 _REGION_COLUMNS = {  # the leading map fills the gaps
@@ -48,18 +50,22 @@ def write_report(
     `study` is the path of the study's page from this page's folder, with forward slashes.
     """
     paragraph, references = methods(result, regions)
+    shown = _with_few_echoes(result)
     region_data = _region_data(result, regions) if regions else None
     members = regions.members[:MAX_REGIONS] if regions else ()
-    data = viewer_data(result, members, outlines or {}, ROOM - packed_size(region_data)) | {
+    data = viewer_data(shown, members, outlines or {}, ROOM - packed_size(region_data)) | {
         "regions": region_data,
         "t2_ms": listed(result.t2_ms),
-        "echo_times_ms": listed(result.echo_times_ms),
+        "echo_times_ms": listed(shown.echo_times_ms),
         "windows": [{"name": name, "up_to_ms": end} for name, end in _windows(result).items()],
-        "echo_misfit": listed(result.echo_misfit),
+        "echo_misfit": listed(shown.echo_misfit),
         "echo_misfit_limit": verdict.echo_misfit_limits(result)[0],
         "flagged_share": float(np.mean(result.voxels["flags"] != 0)),
         "histograms": _histograms(result),
     }
+    if shown is not result:
+        data["notes"].append(f"Decays are drawn at {shown.protocol.echoes} of their {result.protocol.echoes:,} echoes.")
+    has_peaks = {"main_peak_t2_ms", "distribution"} <= result.voxels.keys()
     write_page(
         "report.html",
         path,
@@ -73,10 +79,21 @@ def write_report(
         data=data,
         regions=regions,
         spread=[(OUTPUTS[name], _spread(result.voxels[name])) for name in scalar_maps(result)],
+        peaks=peak_rows(result) if has_peaks else [],
         settings=_settings(result),
         paragraph=paragraph,
         references=references,
     )
+
+
+def _with_few_echoes(result: Result) -> Result:
+    """Of a long train, every early echo and ever fewer of the later ones."""
+    if not result.protocol.is_long:
+        return result
+    kept = np.unique(np.geomspace(1, result.protocol.echoes, _ECHOES_DRAWN).round().astype(int)) - 1
+    plan = replace(result.plan, protocol=result.protocol.keep(kept.tolist()))
+    decays = None if result.decays is None else result.decays[:, kept]
+    return replace(result, plan=plan, echo_misfit=result.echo_misfit[kept], decays=decays)
 
 
 def _title(sources: tuple[str, ...]) -> str:
@@ -97,7 +114,8 @@ def _facts(result: Result) -> list[str]:
         known.field_strength_t and f"{known.field_strength_t:.3g} T",
         known.dimensions,
         known.repetition_time_ms and f"TR {known.repetition_time_ms:g} ms",
-        "NNLS" if result.settings.method == "nnls" else f"network '{result.estimator['name']}'",
+        not result.tissue.is_brain and f"tissue '{result.tissue.name}'",
+        {"nnls": "NNLS", "pools": "two pools"}.get(result.settings.method, f"network '{result.estimator['name']}'"),
     ]
     return [fact for fact in facts if isinstance(fact, str)]
 
@@ -141,7 +159,7 @@ def _settings(result: Result) -> list[tuple[str, str, str]]:
     return [
         (setting.name, setting_text(values[setting.name]), setting.metadata["meaning"])
         for setting in fields(settings)
-        if setting.metadata["only"] in (None, settings.method)
+        if settings.applies(setting.name)
     ]
 
 
@@ -149,8 +167,9 @@ def _region_data(result: Result, regions: Regions) -> dict[str, Any]:
     count = min(len(regions), MAX_REGIONS)
     table = regions.table()[:count]
     examples = [sample(rows, min(_SPECTRA_A_REGION, _REGION_SPECTRA // count)) for rows in regions.members[:count]]
-    main = result.leads[0]
+    main, *others = result.leads
     titles = {name.format(main): title.format(short_title(main)) for name, title in _REGION_COLUMNS.items()}
+    titles |= {f"{name}_mean": f"{short_title(name)}, mean" for name in others}
     data: dict[str, Any] = {
         "labels": [str(row["label"]) for row in table],
         "names": regions.names[:count],
@@ -167,5 +186,5 @@ def _region_data(result: Result, regions: Regions) -> dict[str, Any]:
         data["curves"]["mean"] = pack_curves(regions.mean_spectra[:count], 1000, 1)
         data["curves"]["examples"] = pack_curves(result.voxels["distribution"][np.concatenate(examples)], 100, 1)
     if regions.fit is not None:
-        data["curves"] |= curves(regions.fit, np.arange(count))
+        data["curves"] |= curves(_with_few_echoes(regions.fit), np.arange(count))
     return data

@@ -41,12 +41,14 @@ def map_style(result: Result, name: str) -> Style:
     unit = OUTPUTS[name].unit
     colours = _BY_NAME.get(name) or _BY_UNIT.get(unit, "batlow")
     values = sample(result.voxels[_of_interval(name)])
+    if _of_interval(name) == "water_t2_ms" and "fat_fraction" in result.voxels:  # in fat it means nothing
+        values = values[sample(result.voxels["fat_fraction"]) < 0.5]
     values = values[np.isfinite(values)]
     low, high = (float(value) for value in np.percentile(values, [1, 98])) if len(values) else (1.0, 1.0)
     if unit == "ms":
         return Style(colours, _rounded(low * 0.95, np.floor), _rounded(high * 1.05, np.ceil), log=True)
     if unit == "degrees":
-        return Style(colours, min(10 * (low // 10), 170.0), 180.0)
+        return Style(colours, min(10 * (low // 10), 170.0), max(10 * np.ceil(high / 10), 180.0))
     if unit == "fraction":
         return Style(colours, 0.0, float(np.clip(np.ceil(20 * high) / 20, 0.2, 1)))
     return Style(colours, 0.0, max(_rounded(high, np.ceil), 3.0 if name == "misfit" else 0.0))
