@@ -36,7 +36,7 @@ def test_gaps_keep_their_place_and_uneven_times_are_kept_as_given():
         ([1e4, 2e4, 3e4], "microseconds"),
         ([10, 10, 10], "same time"),
         ([30, 20, 10], "increase"),
-        ([0, 10, 20], "positive"),
+        ([-10, 10, 20], "positive"),
         ([10, 20], "at least 3"),
         (["a", "b", "c"], "numbers"),
     ],

@@ -98,7 +98,8 @@ def _measures(result: Result) -> str:
     if tissue.is_brain:
         return (
             f"The myelin water fraction (MacKay et al., 1994) was the share of the distribution with T2 up to "
-            f"{cutoffs[0]:g} ms, and the intra/extracellular fraction the share from there to {cutoffs[1]:g} ms.{interval}"
+            f"{cutoffs[0]:g} ms, and the intra/extracellular fraction the share from there to {cutoffs[1]:g} ms."
+            + interval
         )
     if result.settings.method == "pools":
         return (
