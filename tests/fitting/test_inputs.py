@@ -26,7 +26,7 @@ def test_echoes_are_chosen_by_any_collection_of_their_numbers(kept):
         ({"echo_times": TIMES_MS}, "'echo_times_ms'"),
         ({"echo_spacing_ms": 10}, "every echo's time"),
         ({"labels": [1, 1, 2]}, r"t2spectra\.save"),
-        ({"zzz": 1}, "options are: method, model"),
+        ({"zzz": 1}, "options are: tissue, method, model"),
     ],
 )
 def test_a_slip_in_the_call_is_refused_with_the_way_out(arguments, way_out):
