@@ -10,6 +10,7 @@ _HOMES = {
     "load": "io.load",
     "save": "workflows.save",
     "open_result": "workflows.reopen",
+    "find_anatomy": "workflows.anatomy.place",
     "load_map": "io.maps",
     "summarise_regions": "workflows.regions",
     "write_report": "report.page",

@@ -73,7 +73,7 @@ def angle_map(decays: np.ndarray, survey: Survey, protocol: Protocol, found: Cal
     lattice = survey.lattice
     blocks, parent = lattice.coarser(np.where(np.isin(range(3), lattice.plane), BLOCK, 1))
     costs = evened(_costs(decays, survey, blocks, parent, protocol, found))
-    places = np.float32(lattice.position * lattice.voxel_size)
+    places = (lattice.position * lattice.voxel_size).astype(np.float32)
     places = (places - places.mean(0)) / (places.std(0).max() + 1e-9)
     centres = lattice.block_means(places, parent, blocks)
 
@@ -86,8 +86,8 @@ def angle_map(decays: np.ndarray, survey: Survey, protocol: Protocol, found: Cal
         shape = np.linalg.lstsq(terms * weights[:, None], angles * weights, rcond=1e-4)[0].astype(np.float32)
         field = terms @ shape
     field = _terms(centres) @ shape
-    angles = _terms(places) @ shape + np.float32(best_angles(costs, field, ABOUT_FIELD_DEG) - field)[parent]
-    return np.where(blocks.count[parent] > 0, angles, np.nan)
+    angles = _terms(places) @ shape + (best_angles(costs, field, ABOUT_FIELD_DEG) - field)[parent]
+    return np.where(blocks.count[parent] > 0, angles, np.nan).astype(np.float32)
 
 
 def _terms(places: np.ndarray) -> np.ndarray:
@@ -105,6 +105,6 @@ def _costs(
     variance = (noise / norms) ** 2 / blocks.count[:, None].clip(1) + MODEL_ERROR**2 / protocol.echoes
     t2_ms = np.geomspace(0.9 * found.myelin_t2_ms, 3000, 20)
     vectors, sizes, _ = np.linalg.svd(dictionary(protocol, t2_ms, ANGLES_DEG, found.physics).mT, full_matrices=False)
-    spans = np.float32((vectors * (sizes / np.hypot(sizes, 0.01))[:, None])[..., :RANK])
+    spans = (vectors * (sizes / np.hypot(sizes, 0.01))[:, None])[..., :RANK].astype(np.float32)
     units = np.float32(means / norms)
     return np.stack([1 - np.square(units @ span).sum(1, dtype=float) for span in spans], 1) / variance

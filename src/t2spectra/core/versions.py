@@ -14,6 +14,7 @@ FORMAT_VERSIONS = {
     "reproduction": 1,
     "group": 1,
     "demo": 1,
+    "regions": 1,
     "study": 1,
 }
 
