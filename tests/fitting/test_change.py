@@ -60,6 +60,7 @@ def test_single_lesions_are_matched_by_place():
 def test_the_interval_holds_where_neighbours_share_their_noise(monkeypatch):
     monkeypatch.setattr(change, "VISIT_ERROR", 0)
     monkeypatch.setattr(change, "SHRINKAGE", 0)
+    monkeypatch.setattr(change, "SPREAD", 1)
     rng = np.random.default_rng(2)
     x, y, _ = np.indices(SHAPE)
     labels = 1 + np.digitize(x, [1, 3, 7, 14]) * 5 + np.digitize(y, [1, 3, 7, 14])

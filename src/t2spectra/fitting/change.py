@@ -6,18 +6,19 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from nibabel.affines import apply_affine, voxel_sizes
+from nibabel.affines import apply_affine
 from scipy.special import stdtrit
 
 from t2spectra.core.calibration import Z_90
 from t2spectra.core.layer import Layer
 
 SINGLE = ("lesions", "rims")  # layers whose regions are numbered anew in each scan
-BLOCK_MM, BLOCK_VOXELS = 12, 4  # the least side of a cube that shares no noise with the next
+BLOCK_VOXELS = 8  # along each side of the blocks between which the noise is measured
 BORROWED_BLOCKS = 8  # how much the whole scan's noise counts beside a region's own
-# What no number of voxels averages out of a change in MWF, as standard deviations: between two fits of the same
-# tissue, and as a share of the change, which a prior draws toward zero. `benchmarks/changes.py` checks both.
-VISIT_ERROR, SHRINKAGE = 0.0008, 0.1
+# `benchmarks/changes.py` checks these. The first is for the noise that the spatial step spreads from block to block.
+# The others are standard deviations that no number of voxels averages out: between two fits of the same tissue, and as
+# a share of the change, which a prior draws toward zero.
+SPREAD, VISIT_ERROR, SHRINKAGE = 1.35, 0.0007, 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Visit:
     affine: np.ndarray
     maps: Mapping[str, np.ndarray]
     layers: Mapping[str, Layer]  # by source
+    spatial: bool = True  # whether the fit used each voxel's neighbours
 
 
 def changes(first: Visit, later: Visit, matrix: np.ndarray) -> list[dict[str, Any]]:
@@ -44,6 +46,8 @@ def changes(first: Visit, later: Visit, matrix: np.ndarray) -> list[dict[str, An
         order = inside[np.argsort(labels[inside], kind="stable")]
         present, starts = np.unique(labels[order], return_index=True)
         for label, points in zip(present.tolist(), np.split(order, starts[1:]), strict=False):
+            if len(points) < per_voxel:
+                continue
             row = {
                 "label": label,
                 "name": titles.get(label),
@@ -61,8 +65,9 @@ def changes(first: Visit, later: Visit, matrix: np.ndarray) -> list[dict[str, An
                     block = np.unique(blocks[points], return_inverse=True)[1]
                     sums.append((np.bincount(block), np.bincount(block, change - means[1])))
             rows.append(row)
+    spread = SPREAD if first.spatial or later.spatial else 1
     for row, margin in zip(rows, _noise_margins(sums), strict=False):
-        margin = float(np.linalg.norm([margin, Z_90 * VISIT_ERROR, Z_90 * SHRINKAGE * row["mwf_change"]]))
+        margin = float(np.linalg.norm([spread * margin, Z_90 * VISIT_ERROR, Z_90 * SHRINKAGE * row["mwf_change"]]))
         row |= {"mwf_change_low": row["mwf_change"] - margin, "mwf_change_high": row["mwf_change"] + margin}
     return rows
 
@@ -78,9 +83,8 @@ def _pairs(first: Visit, later: Visit, matrix: np.ndarray) -> tuple[np.ndarray, 
         seen = ((there >= 0) & (there < after.shape)).all(1) & after.ravel()[flat]
         own.append(np.flatnonzero(before)[seen])
         other.append(flat[seen])
-    side = np.maximum(np.ceil(BLOCK_MM / voxel_sizes(first.affine)), BLOCK_VOXELS).astype(int)
     blocks = np.zeros(before.shape, int)
-    blocks[before] = np.ravel_multi_index((voxels // side).T, before.shape)
+    blocks[before] = np.ravel_multi_index((voxels // BLOCK_VOXELS).T, before.shape)
     return np.concatenate(own), np.concatenate(other), blocks.ravel()[np.concatenate(own)], len(offsets)
 
 

@@ -150,7 +150,8 @@ def _blame_verdicts_and_protocols(scans: list[_Scan], kinds: list[tuple[Protocol
 def _figure_data(fitted: Sequence[Row], scans: list[_Scan]) -> list[dict[str, Any]]:
     """What the page draws of each figure that the study has. Scans that one makes stand out are given that reason."""
     strips = []
-    for name, figure in FIGURES.items():
+    own = {f"median_{name}": _figure_of(name) for name in measures({key for row in fitted for key in row}, "median_{}")}
+    for name, figure in (FIGURES | own).items():  # a lab's own tissue has measures of its own
         values = np.array([value_of(row, name) for row in fitted])
         median, odd = outliers(values, figure)
         for scan in odd:

@@ -6,14 +6,14 @@ scans that it came from, and their sidecars in the raw dataset tell.
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from t2spectra.core.calibration import Calibration
-from t2spectra.core.errors import InputError
-from t2spectra.io.bids.dataset import Dataset, MeseScan, read_merged
+from t2spectra.io.bids.dataset import MeseScan, read_merged
 from t2spectra.io.files import read_json, reading, write_json
 from t2spectra.io.nifti.sidecar import acquisition, stated_times_ms
 from t2spectra.io.results.calibration import as_record, from_record
@@ -34,9 +34,11 @@ class Setup:
     private: dict[str, str]  # never stored
 
     @classmethod
-    def of(cls, scan: MeseScan) -> "Setup":
+    def of(cls, scan: MeseScan, given_ms: Iterable[float] | None = None) -> "Setup":
+        """`given_ms` are the echo times, where they are not those of the sidecars."""
         sidecars = {image: read_merged(paths) for image, paths in scan.echoes().items()}
-        times_ms = sorted({time for image, own in sidecars.items() for time in stated_times_ms(own, image).tolist()})
+        stated_ms = (time for image, own in sidecars.items() for time in stated_times_ms(own, image))
+        times_ms = sorted(set(stated_ms if given_ms is None else given_ms))
         image, first = next(iter(sidecars.items()))
         acquired = acquisition(first, image)
         protocol = {
@@ -45,8 +47,8 @@ class Setup:
             "vendor": acquired.vendor and acquired.vendor.lower(),
             "field_strength_t": acquired.field_strength_t and round(acquired.field_strength_t, 1),
             "dimensions": acquired.dimensions,
-            "first_and_last_echo_ms": [round(time, 1) for time in times_ms[:1] + times_ms[-1:]],
-            "echo_spacing_ms": min((round(b - a, 1) for a, b in pairwise(times_ms)), default=None),
+            "first_and_last_echo_ms": [float(f"{time:.3g}") for time in times_ms[:1] + times_ms[-1:]],
+            "echo_spacing_ms": min((float(f"{b - a:.3g}") for a, b in pairwise(times_ms)), default=None),
         }
         stated = {key: str(first.get(key) or "").strip().lower().removesuffix(".0") for key in _OF_SCANNER}
         private = {key: text for key, text in stated.items() if text not in ("", "n/a")}
@@ -61,28 +63,10 @@ class Shared:
     options: dict[str, Any]  # of the run, as far as they bear on it
     sources: list[str]  # the names of the scans that it came from
 
-    def is_for(self, setup: Setup, options: dict[str, Any], raw: Dataset) -> bool:
-        """Most of its scans that are still there must be of that scanner, as one's sidecar may have been corrected."""
-        if (self.protocol, self.options) != (setup.protocol, options):
-            return False
-        if not setup.private:
-            return True
-        participants = {name.partition("_")[0] for name in self.sources}
-        scans = [scan for participant in participants for scan in raw.scans(participant) if scan.name in self.sources]
-        votes = [own.private == setup.private for scan in scans if (own := setup_of(scan))]
-        return 2 * sum(votes) > len(votes)
 
-
-def setup_of(scan: MeseScan) -> Setup | None:
-    """None for a damaged scan, which fails when its own turn comes."""
-    try:
-        return Setup.of(scan)
-    except (InputError, OSError):
-        return None
-
-
-def stored(output: Path) -> list[Shared]:
-    return [_read(path) for path in sorted((output / FOLDER).glob("[0-9a-f]" * 8 + ".json"))]
+def stored(output: Path, name: str = "[0-9a-f]" * 8) -> list[Shared]:
+    """All, or the one of that name."""
+    return [_read(path) for path in sorted((output / FOLDER).glob(f"{name}.json"))]
 
 
 def store(output: Path, calibration: Calibration, setup: Setup, options: dict[str, Any], sources: list[str]) -> Shared:

@@ -16,10 +16,10 @@ from t2spectra.core.calibration import Calibration
 from t2spectra.core.errors import InputError
 from t2spectra.core.scan import Scan
 from t2spectra.core.settings import CALIBRATION_OPTIONS
-from t2spectra.io.bids.calibrations import FOLDER, Setup, Shared, digest, setup_of, store, stored
+from t2spectra.io.bids.calibrations import FOLDER, Setup, Shared, digest, store, stored
 from t2spectra.io.bids.dataset import Dataset, MeseScan
 from t2spectra.io.staging import locked
-from t2spectra.workflows.bids.inputs import Inputs, contrasts_of
+from t2spectra.workflows.bids.inputs import Inputs, contrasts_of, read_scan
 from t2spectra.workflows.bids.request import STUDY, Request
 
 if TYPE_CHECKING:
@@ -29,12 +29,10 @@ MOST_SCANS = 6  # what more would add is less than the model's own error
 MOST_TRIED = 12
 
 
-def kept(name: str | None, scan: MeseScan, request: Request) -> Shared | None:
-    """The calibration of that name, if it is still stored and suits the scan's protocol and this run."""
-    for shared in stored(request.output):
-        if (shared.name, shared.options) == (name, _options(request)) and shared.protocol == Setup.of(scan).protocol:
-            return shared
-    return None
+def kept(name: str | None, request: Request) -> Shared | None:
+    """The calibration of that name, if it is still stored and suits this run."""
+    found = stored(request.output, name) if name else []
+    return next((shared for shared in found if shared.options == _options(request)), None)
 
 
 def shared_by(scan: MeseScan, signal: Scan, request: Request) -> Shared | None:
@@ -44,12 +42,15 @@ def shared_by(scan: MeseScan, signal: Scan, request: Request) -> Shared | None:
 
     if signal.echoes < FEWEST_ECHOES or not (is_applied(signal, request) or _needs_time_scale(signal, request)):
         return None
-    setup, options = Setup.of(scan), _options(request)
+    setup, options = _setup(scan, request), _options(request)
+    if setup is None:
+        return None
     with locked(request.output / f"{FOLDER}_{digest([setup.protocol, options])}", wait=True):
         for shared in stored(request.output):
-            if shared.is_for(setup, options, scan.dataset):
+            suits = (shared.protocol, shared.options) == (setup.protocol, options)
+            if suits and _is_of(shared, setup, scan.dataset, request):
                 return shared
-        tried = islice(_scans_of(setup, scan.dataset), MOST_TRIED)
+        tried = islice(_scans_of(setup, scan.dataset, request), MOST_TRIED)
         parts = dict(islice(((one.name, part) for one in tried if (part := _evidence(one, request))), MOST_SCANS))
         if not parts:
             return None
@@ -86,11 +87,29 @@ def _options(request: Request) -> dict[str, Any]:
     return {name: recipe[name] for name in names if name != "threads"}
 
 
-def _scans_of(setup: Setup, raw: Dataset) -> Iterator[MeseScan]:
+def _setup(scan: MeseScan, request: Request) -> Setup | None:
+    """None for a damaged scan, which fails when its own turn comes."""
+    with suppress(InputError, OSError):
+        given = request.echo_times_ms, request.echo_spacing_ms
+        return Setup.of(scan, read_scan(scan, *given).echo_times_ms if any(given) else None)
+    return None
+
+
+def _is_of(shared: Shared, setup: Setup, raw: Dataset, request: Request) -> bool:
+    """Whether it is of this scanner: most of its scans that are still there say so, as a sidecar may be corrected."""
+    if not setup.private:
+        return True
+    participants = {name.partition("_")[0] for name in shared.sources}
+    scans = [scan for participant in participants for scan in raw.scans(participant) if scan.name in shared.sources]
+    votes = [own.private == setup.private for scan in scans if (own := _setup(scan, request))]
+    return 2 * sum(votes) > len(votes)
+
+
+def _scans_of(setup: Setup, raw: Dataset, request: Request) -> Iterator[MeseScan]:
     """Each participant's first scan, and then their others: different heads tell more than one head twice."""
     others: list[MeseScan] = []
     for participant in raw.participants():
-        own = [scan for scan in raw.scans(participant) if setup_of(scan) == setup]
+        own = [scan for scan in raw.scans(participant) if _setup(scan, request) == setup]
         yield from own[:1]
         others += own[1:]
     yield from others
@@ -100,7 +119,7 @@ def _evidence(scan: MeseScan, request: Request) -> "Evidence | None":
     """From the voxels that its fit will cover. None for a damaged scan, which fails when its own turn comes."""
     from t2spectra.fitting.calibrate import evidence_of
 
-    with suppress(InputError):
+    with suppress(InputError, OSError, ValueError):
         inputs = Inputs.find(scan, request, ["mask"])
         signal, options = inputs.read(), {name: getattr(request.settings, name) for name in CALIBRATION_OPTIONS}
         return evidence_of(signal, _mask(signal, inputs), **options)

@@ -59,7 +59,12 @@ def _compared(first: Finished, later: Finished) -> list[Row]:
     if unlike := [key for key in _MEANING if facts[0].get(key) != facts[1].get(key)]:
         raise InputError(f"They were fitted with another {unlike[0]}, so their maps mean different things.")
     visits = [
-        Visit(np.array(scan.record["affine"]), {name: scan.map(name) for name in scan.units}, _layers(scan))
+        Visit(
+            np.array(scan.record["affine"]),
+            {name: scan.map(name) for name in scan.units},
+            _layers(scan),
+            scan.record["settings"]["spatial"],
+        )
         for scan in (first, later)
     ]
     rows = changes(*visits, _alignment(first, later))

@@ -17,7 +17,6 @@ from t2spectra.io.results.folder import SCALES
 from t2spectra.workflows.anatomy.request import MNI_MAPS
 
 Row = dict[str, Any]
-_USED = ("bids", "calibration", "affine", "tissue")
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,10 @@ class Finished:
     def of(cls, scan: MeseScan, outputs: ScanOutputs, identity: Row, record: Record) -> "Finished":
         main = [*record.get("tissue", {}).get("leads", ()), *MNI_MAPS]
         units = {name: record["outputs"][name]["unit"] for name in main if name in record.get("outputs", ())}
-        return cls(scan, outputs, identity, {key: record.get(key) for key in _USED}, units, set(record["files"]))
+        used = {key: record.get(key) for key in ("calibration", "affine", "settings")} | {
+            "bids": record["bids"] | {"inputs": None}
+        }
+        return cls(scan, outputs, identity, used, units, set(record["files"]))
 
     @property
     def row(self) -> Row:

@@ -67,7 +67,7 @@ def _run(scan: MeseScan, request: Request) -> Outcome:
     last = (outputs.finished() or {}).get("bids")
     is_same_scan = last and unchanged(files["scan"], last["inputs"]["scan"])
     # It keeps the calibration that it had, even if the scans which that came from have left the study.
-    shared = calibration.kept(last.get("shared"), scan, request) if last and is_same_scan else None
+    shared = calibration.kept(last.get("shared"), request) if last and is_same_scan else None
     if (
         last
         and is_same_scan

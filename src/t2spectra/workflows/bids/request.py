@@ -104,6 +104,7 @@ def make_request(
     atlas, atlas_names = (path and path.expanduser().resolve() for path in (atlas, atlas_names))
     anatomy = AnatomyRequest(brain, atlas=atlas, atlas_names=atlas_names)
     anatomy.check()
+    anatomy.check_tissue(tissue)
     if atlas_names:
         read_label_names(atlas_names)
     for name, path in (("atlas", atlas), ("atlas_names", atlas_names)):
