@@ -45,7 +45,9 @@ _IGNORED = (
     "*_calibration.json",
     "*_error.txt",
     "*_report.html",
-    "*_regions*.tsv",
+    "*_regions.tsv",
+    "*_regions_spectra.tsv",
+    "*_regions_decays.tsv",
     "*_peaks.tsv",
     "/group*",
 )
