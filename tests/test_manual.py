@@ -21,7 +21,7 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
             exec(code, {})
     plt.close("all")
     assert "mwf_mean" in (tmp_path / "out/regions.tsv").read_text()
-    assert (tmp_path / "comparison.png").exists()
+    assert (tmp_path / "comparison.png").exists() and (tmp_path / "changes.png").exists()
 
 
 def test_every_output_and_flag_is_explained():

@@ -122,3 +122,19 @@ def test_newer_and_damaged_sets_are_refused(tmp_path):
     (tmp_path / "set.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(t2spectra.InputError, match="Upgrade"):
         read_set(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("study --count 3", "`simulate decays` alone"),
+        ("study --recipe prostate", "--recipe applies"),
+        ("brain --voxel-size 3", "--voxel-size applies to `simulate study`"),
+        ("study --snr 20,80", "one value for --snr"),
+        ("study --myelin-loss 10", "0 to 1"),
+        ("study --voxel-size 0.1", "1.5 to 5"),
+    ],
+)
+def test_a_study_refuses_what_it_cannot_use(tmp_path, capsys, words, cause):
+    assert main(["simulate", *words.split(), "-o", str(tmp_path / "out")]) == 1
+    assert cause in capsys.readouterr().err and not (tmp_path / "out").exists()

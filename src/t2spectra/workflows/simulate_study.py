@@ -83,9 +83,9 @@ def _participant(root: Path, name: str, is_patient: bool, design: StudyDesign, r
 
 def _describe(root: Path, design: StudyDesign) -> None:
     write_json(root / "dataset_description.json", {"Name": "Simulated by t2spectra", "BIDSVersion": BIDS_VERSION})
-    write_json(root / "MESE.json", {"MagneticFieldStrength": 3, "MRAcquisitionType": "3D"})
     for number in range(1, design.echoes + 1):
-        write_json(root / f"echo-{number}_MESE.json", {"EchoTime": round(number * design.echo_spacing_ms / 1000, 9)})
+        sidecar = {"EchoTime": round(number * design.echo_spacing_ms / 1000, 9), "MRAcquisitionType": "3D"}
+        write_json(root / f"echo-{number}_MESE.json", sidecar | {"MagneticFieldStrength": 3})
     (root / ".bidsignore").write_text(f"/{RECORD}\n", "utf-8")
 
 

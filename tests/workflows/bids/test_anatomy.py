@@ -46,8 +46,8 @@ def test_changes_are_near_the_truth(study):
 
 
 def test_the_outputs_are_valid_and_open_again(study):
-    _, out = study
-    assert validator_errors(out) == []
+    raw, out = study
+    assert validator_errors(raw) == validator_errors(out) == []
     fit = out / f"sub-02/ses-1/anat/sub-02_ses-1_{MNI}_MWFmap.nii.gz"
     result, saved = t2spectra.open_result(fit), open_anatomy(fit)
     np.testing.assert_array_equal(saved.tissues, read_map(out, "sub-02_ses-1_desc-tissues_dseg"))

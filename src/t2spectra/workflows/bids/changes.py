@@ -55,10 +55,7 @@ def _likeness(first: Finished, later: Finished) -> list[bool]:
 def _compared(first: Finished, later: Finished) -> list[Row]:
     from t2spectra.fitting.change import Visit, changes
 
-    facts = [scan.record["bids"]["recipe"] | scan.row for scan in (first, later)]
-    if unlike := [key for key in _MEANING if facts[0].get(key) != facts[1].get(key)]:
-        raise InputError(f"They were fitted with another {unlike[0]}, so their maps mean different things.")
-    visits = [
+    before, after = (
         Visit(
             np.array(scan.record["affine"]),
             {name: scan.map(name) for name in scan.units},
@@ -66,8 +63,11 @@ def _compared(first: Finished, later: Finished) -> list[Row]:
             scan.record["settings"]["spatial"],
         )
         for scan in (first, later)
-    ]
-    rows = changes(*visits, _alignment(first, later))
+    )
+    facts = [scan.record["bids"]["recipe"] | scan.row for scan in (first, later)]
+    if unlike := [key for key in _MEANING if facts[0].get(key) != facts[1].get(key)]:
+        raise InputError(f"They were fitted with another {unlike[0]}, so their maps mean different things.")
+    rows = changes(before, after, _alignment(first, later))
     if not rows:
         raise InputError("No region holds the same tissue in both.")
     unshared = _unshared_margins(first, later)
@@ -103,7 +103,7 @@ def _alignment(first: Finished, later: Finished) -> np.ndarray:
         signal = read_scan(scan.scan, recipe["echo_times_ms"], recipe["echo_spacing_ms"])
         contrasts.append(contrasts_of(signal))
     brain = first.path("brain_mask.nii.gz")
-    found = align_visits(*contrasts, VolumeFile(brain).read(0) > 0 if brain else None)
+    found = align_visits(contrasts[0], contrasts[1], VolumeFile(brain).read(0) > 0 if brain else None)
     # A scan that states no voxel size was given a guessed one.
     to_first, to_later = (
         np.array(scan.record["affine"]) @ np.linalg.inv(images.affine)
@@ -117,7 +117,8 @@ def _unshared_margins(first: Finished, later: Finished) -> Callable[[Row], float
     pair = first, later
     recipes = [{k: v for k, v in scan.record["bids"]["recipe"].items() if k not in _NOT_OF_A_FIT} for scan in pair]
     setups = [(scan.record["bids"].get("shared"), *map(scan.row.get, _PHYSICS)) for scan in pair]
-    if recipes[0] != recipes[1] or setups[0] != setups[1] or any(_is_contradicted(scan) for scan in pair):
+    contradicts = any(scan.row.get("contradicts_calibration") == "yes" for scan in pair)
+    if recipes[0] != recipes[1] or setups[0] != setups[1] or contradicts:
         halves = [
             {
                 (row["source"], row["label"]): (value_of(row, "mwf_region_high") - value_of(row, "mwf_region_low")) / 2
@@ -135,7 +136,3 @@ def _unshared_margins(first: Finished, later: Finished) -> Callable[[Row], float
     alike = [found and found | {"faulty_echoes": None} for found in applied]
     errors = [found["uncertainty"]["mwf"] for found in applied if found and alike[0] != alike[1]]
     return lambda _: Z_90 * float(np.linalg.norm(errors))
-
-
-def _is_contradicted(scan: Finished) -> bool:
-    return bool(scan.row.get("contradicts_calibration") == "yes")

@@ -146,12 +146,12 @@ def _fit(signal: Scan, inputs: Inputs, placement: Placement, shared: Shared | No
         options["b1_unit"] = stated or "percent"
         if not stated:
             notes.append("Its B1 map states no unit: it was taken as percent, which BIDS recommends.")
-    signal, maps = load_maps(replace(signal, notes=(*signal.notes, *notes)), {"b1": b1 and b1.file.path})
+    signal, maps = load_maps(replace(signal, notes=(*signal.notes, *notes)), {"b1": b1.file.path if b1 else None})
     given, source = request.calibration, request.checksums.get("calibration")
     if shared and calibration.is_applied(signal, request):
         given, source = shared.calibration, f"study {shared.name}"
     options["calibration"] = given or ("scan" if options["calibration"] == STUDY else options["calibration"])
-    peers = request.calibration or (shared and shared.calibration)
+    peers = request.calibration or (shared.calibration if shared else None)
     result = fit(signal, mask=placement.mask, b1=maps.get("b1"), peers=peers, **options)
     used = result.settings.calibration
     contradicts = "yes" if given and used != "file" else "no"
