@@ -27,7 +27,8 @@ class Candidate:
     snr: float = option(100.0, "The tissue's first echo over the noise, as in a fit's `snr` map.", within=(5, 10_000))
     dimensions: str = option("3d", "A 3-D slab, or 2-D slices.", choices=("3d", "2d"))
 
-    __post_init__ = _check
+    def __post_init__(self) -> None:
+        _check(self)
 
     @classmethod
     def written(cls, text: str, snr: float = 100.0, dimensions: str = "3d") -> "Candidate":

@@ -71,7 +71,7 @@ class Prospect:
         return row | {"poor_fits": int(np.sum(self._each("verdict") == "poor")), "scanners": len(self.rehearsals)}
 
     def answer(self) -> str:
-        row, asked = self.row(), self.question
+        row = self.row()
         smallest, low, high = (row[f"smallest_change_percent{end}"] for end in ("", "_low", "_high"))
         size = abs(row["effect_percent"])
         change = f"{'loss' if row['effect_percent'] < 0 else 'rise'} of {size:g}%"
@@ -81,11 +81,10 @@ class Prospect:
         poor = f" But {row['poor_fits']} of {row['scanners']} simulated fits were judged poor."
         paired, unpaired = (people_text(row[f"people_{name}"]) for name in ("paired", "unpaired"))
         return (
-            f"{self.candidate}: {opening} in one person. Two visits show a {change} with a chance of "
-            f"{min(row['chance_in_one_person'], 0.99):.0%}, and one of {smallest:.3g}% with {100 * asked.power:g}%. "
-            f"A study needs {paired} people scanned twice, or two groups of {unpaired} scanned once."
-            + poor
-            * bool(row["poor_fits"])
+            f"{self.candidate}: {opening} in one person. Two visits would show a {change} with a chance of "
+            f"{min(row['chance_in_one_person'], 0.99):.0%}, and the smallest change that they show reliably is "
+            f"{smallest:.1f}%. A study needs {paired} people scanned twice, or two groups of {unpaired} scanned once."
+            f"{poor if row['poor_fits'] else ''}"
         )
 
 

@@ -88,9 +88,16 @@ def rehearse(candidate: Candidate, setting: Setting, question: Question, seed: i
     errors = np.ma.masked_invalid(fitted[:-1] - before.truth)  # a window's T2 is NaN where it is empty
     of_voxels, of_regions = errors[:, before.studied], errors[:, regions].mean(2)
     moved = np.ma.masked_invalid(fitted[-1] - fitted[0])[changed].mean()
-    figures = (
-        of_voxels.mean(),
-        *(np.sqrt(mean) for own in (of_voxels, of_regions) for mean in ((own**2).mean(), own.var(0, ddof=1).mean())),
-        moved / (after.truth - before.truth)[changed].mean(),
+    return Rehearsal(
+        bias=_number(of_voxels.mean()),
+        voxel_error=_number((of_voxels**2).mean()) ** 0.5,
+        voxel_scatter=_number(of_voxels.var(0, ddof=1).mean()) ** 0.5,
+        region_error=_number((of_regions**2).mean()) ** 0.5,
+        region_scatter=_number(of_regions.var(0, ddof=1).mean()) ** 0.5,
+        slope=_number(moved / (after.truth - before.truth)[changed].mean()),
+        verdict=result.verdict,
     )
-    return Rehearsal(*(float(np.ma.filled(figure, np.nan)) for figure in figures), verdict=result.verdict)  # type: ignore[misc]
+
+
+def _number(value: Any) -> float:
+    return float(np.ma.filled(value, np.nan))
