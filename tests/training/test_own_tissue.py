@@ -17,7 +17,7 @@ from t2spectra.workflows.simulate import design_from, simulate_decays
 PROSTATE = (card.RECIPES / "prostate.toml").read_text()
 
 
-def test_a_briefly_trained_prostate_model_beats_nnls_and_brings_its_cutoff(tmp_path):
+def test_a_briefly_trained_prostate_model_beats_nnls_and_brings_its_windows(tmp_path):
     recipe, model = tmp_path / "gland.toml", tmp_path / "gland.onnx"
     recipe.write_text(PROSTATE.replace("20_000", "2_000") + "batch = 256\n")
     assert main(["train", str(recipe), "-o", str(model), "--steps", "300", "--threads", "1"]) == 0
@@ -26,7 +26,8 @@ def test_a_briefly_trained_prostate_model_beats_nnls_and_brings_its_cutoff(tmp_p
     assert network["mwf_squared_error"] < nnls["mwf_squared_error"]
     assert network["distribution_mse"] < nnls["distribution_mse"]
     result = t2spectra.fit(simulated.signal, simulated.echo_times_ms[0], model=model)
-    assert (result.settings.myelin_cutoff_ms, result.t2_ms[0]) == (200, 20)
+    assert (result.plan.cutoffs_ms, result.t2_ms[0], result.mwf) == ((200,), 20, None)
+    assert (result.luminal_water_fraction_low <= result.luminal_water_fraction + 1e-6).all()
 
 
 @pytest.mark.parametrize(
@@ -41,8 +42,8 @@ def test_a_briefly_trained_prostate_model_beats_nnls_and_brings_its_cutoff(tmp_p
         ("echoes = [64, 64]\n", "", r"echoes.*protocol"),
         ("t1_ms = 1600", "t1_ms = -1", r"protocol\.t1_ms"),
         ("bins = 60", "bins = 'many'", r"grid\.bins"),
-        ("myelin_cutoff_ms = 200", "myelin_cutoff_ms = 10", r"windows\.myelin_cutoff_ms"),
-        ("free_water_cutoff_ms = 1200", "", r"windows\.free_water_cutoff_ms"),
+        ("up_to_ms = 200", "up_to_ms = 10", r"first window.*grid"),
+        ("up_to_ms = 200", "", "up_to_ms"),
         ("[schedule]", "[schedul]", "schedul"),
         ("[grid]", "[grid", "line"),
     ],
@@ -57,7 +58,7 @@ def test_a_mistake_in_a_recipe_is_named(old, new, field, tmp_path, capsys):
 def test_the_manual_holds_the_example_and_every_field():
     manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text()
     assert PROSTATE in manual
-    tables = (card.Recipe, card.Grid, card.Cutoffs, card.Network, card.Data, card.Schedule)
+    tables = (card.Recipe, card.Grid, card.Cutoffs, card.Layers, card.Data, card.Schedule)
     for table in (*tables, protocols.ProtocolRange, tissues.Pool, tissues.Mix):
         for field in msgspec.structs.fields(table):
             assert re.search(rf"[`\[.]{field.name}[`\].]", manual), field.name

@@ -88,7 +88,9 @@ class Recipe(Table, frozen=True, kw_only=True):
     def check(self) -> None:
         windows, (shortest, longest) = self.windows, self.grid.t2_ms
         if not shortest <= windows.myelin_cutoff_ms < longest:
-            raise ValueError("`windows.myelin_cutoff_ms` must lie inside `grid.t2_ms`")
+            raise ValueError(
+                "the end of the first window (`windows.myelin_cutoff_ms` or `up_to_ms`) must lie inside `grid.t2_ms`"
+            )
         if windows.free_water_cutoff_ms <= windows.myelin_cutoff_ms:
             raise ValueError("`windows.free_water_cutoff_ms` must be above `windows.myelin_cutoff_ms`")
         if self.network.architecture != "projected":

@@ -140,7 +140,7 @@ class VoxelFit:
             measured *= np.nan_to_num(peak / scale, nan=1)[:, None]
 
         outputs = self._estimator(self._without_repeats(given) if self._has_repeats else given)
-        if "mwf_low" in outputs:
+        if self._plan.settings.method == "network" and "mwf_low" in outputs:
             outputs |= self._spectrum.named_interval(outputs.pop("mwf_low"), outputs.pop("mwf_high"))
         outputs |= self._spectrum.maps(outputs["distribution"])
         residual = self._assess(outputs, given, measured)

@@ -47,6 +47,10 @@ def tissue_of(settings: Settings) -> Tissue:
 
 def first_plan(scan: Scan, protocol: Protocol, settings: Settings, method: Method, given: Calibration | None) -> Plan:
     """What the user, the header and the method say. The rest is left open, for the scan itself to tell."""
+    tissue = _checked_tissue(settings)
+    if not tissue.is_brain and settings.tissue == "brain":  # the model names it, and its first window
+        cutoff_ms = settings.cutoff_ms or settings.myelin_cutoff_ms
+        settings = replace(settings, tissue=tissue.name, cutoff_ms=cutoff_ms, myelin_cutoff_ms=None)
     settings.check_use()
     if not scan.is_image and (needy := [name for name in ("spatial", "degibbs") if getattr(settings, name)]):
         raise InputError(
@@ -59,10 +63,6 @@ def first_plan(scan: Scan, protocol: Protocol, settings: Settings, method: Metho
             f"scan's are {protocol.spacing_ms:g} ms apart from {protocol.first_interval_ms:g}. "
             "Give one for its sequence."
         )
-    tissue = _checked_tissue(settings)
-    if not tissue.is_brain and settings.tissue == "brain":  # the model names it
-        settings = replace(settings, tissue=tissue.name)
-        settings.check_use()
     plan = Plan(settings, protocol, dict.fromkeys(settings.given, "given"), tissue=tissue)
     if settings.method == tissue.method:
         plan = replace(plan, origins=plan.origins | {"method": "default"})
@@ -109,7 +109,7 @@ def final_plan(plan: Plan, method: Method, time_scale: float) -> Plan:
     if plan.settings.method == "pools":
         return plan
     if plan.settings.method == "nnls":
-        if plan.protocol.is_long or not plan.tissue.windows:
+        if plan.protocol.is_long or not plan.tissue.is_brain:
             plan = _covering(plan)
         plan = plan.settle(scaled, t2_min_ms=Settings.t2_min_ms * time_scale).settle("default", slice_profile="hard")
         is_2d = plan.settings.slice_profile == "2d" and not plan.protocol.irregular_times_ms

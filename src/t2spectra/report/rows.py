@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -56,10 +57,14 @@ def by_region(rows: Iterable[Row], forms: Mapping[str, str], place_of: Callable[
 
     Its size is read, and for every measure the column of each of `forms`.
     """
-    columns = ["voxels", *(form.format(name) for name in measures(OUTPUTS) for form in forms.values())]
+    first = list(islice(rows := iter(rows), 1))
+    known_measures = measures(
+        {*OUTPUTS, *(name for row in first for form in forms.values() for name in measures(row, form))}
+    )
+    columns = ["voxels", *(form.format(name) for name in known_measures for form in forms.values())]
     found: dict[str, list[tuple[int, str | None, np.ndarray]]] = {}
     left_out = set()
-    for row in rows:
+    for row in chain(first, rows):
         label = text_of(row, "label")
         name = text_of(row, "name") or f"label {label}"
         if name in found or len(found) < MAX_REGIONS:
