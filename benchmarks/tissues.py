@@ -64,16 +64,37 @@ def prostate():
 def muscle():
     protocol, pulses = Protocol.regular(17, 10), Pulses(SliceProfile(1.3, 4, 4))
     fats = {"two lobes": {0.4: 0.4, 1.7: 0.6}, "one lobe": {0.9: 0.25, 1.25: 0.5, 1.7: 0.25}}
-    for (shape, spikes), t1_ms, highest_deg in zip(fats.items(), (150, 1400), (210, 175), strict=True):
+    cases = (
+        ("two lobes", 150, 210, 1),
+        ("one lobe", 1400, 175, 1),
+        ("two lobes", 150, 175, 0.7),
+        ("one lobe", 1400, 175, 0.7),
+    )
+    for shape, t1_ms, highest_deg, fattest in cases:
         angles, water_t2, fat = np.linspace(120, highest_deg, SIDE), patches(26, 45), patches(0, 0.8) ** 2
-        fat[:4] = 1
+        fat[:4], spikes = fattest, fats[shape]
         water = pool(protocol, pulses, t1_ms, water_t2, {1: 1}, angles)
         lipid = pool(protocol, pulses, 340, np.full_like(fat, 120), spikes, angles)
         signal = noisy(water + fat[..., None] * (lipid - water), 150)
-        title, truths = f"SNR 150, T1 {t1_ms} ms, fat of {shape}", {"water_t2_ms": water_t2, "fat_fraction": fat}
+        title, truths = (
+            f"T1 {t1_ms} ms, fat of {shape}, up to {fattest:.0%}",
+            {"water_t2_ms": water_t2, "fat_fraction": fat},
+        )
         score(title, signal, protocol, truths, fat < 1, tissue="muscle", slice_profile="2d")
+
+
+def long_trains():
+    for echoes in (1000, 10_000, 100_000):
+        times_ms = np.arange(echoes) * 2000 / echoes
+        signal = 0.3 * np.exp(-times_ms / 20) + 0.7 * np.exp(-times_ms / 200) + RNG.normal(0, 0.003, echoes)
+        t2spectra.fit(signal, times_ms, tissue="any", threads=1)
+        start = time.process_time()
+        result = t2spectra.fit(signal, times_ms, tissue="any", threads=1)
+        peaks = ", ".join(f"{peak['fraction']:.3f} at {peak['t2_ms']:.1f} ms" for peak in result.peaks())
+        print(f"{echoes} echoes: {time.process_time() - start:.2f} s; {peaks}")
 
 
 if __name__ == "__main__":
     prostate()
     muscle()
+    long_trains()

@@ -61,6 +61,14 @@ def test_muscle_is_saved_and_reopened_in_its_own_words(limb, tmp_path):
     assert not any("myelin" in (tmp_path / name).read_text("utf-8").lower() for name in ("report.html", "regions.tsv"))
 
 
+def test_fatty_muscle_is_not_taken_for_pure_fat(rng):
+    times_ms, fat = 10.0 * np.arange(1, 18), np.linspace(0, 0.7, 400).reshape(20, 20)
+    signal = np.abs(mixture(times_ms, (32, 140), fat, rng))
+    result = t2spectra.fit(signal, times_ms, np.ones(fat.shape), tissue="muscle", slice_profile="hard")
+    assert result.plan.measured.pure_voxels == 0
+    assert result.fat_fraction == pytest.approx(fat, abs=0.05)
+
+
 def test_muscle_without_fat_to_calibrate_on_is_doubtful(rng):
     times_ms = 10.0 * np.arange(1, 18)
     result = t2spectra.fit(mixture(times_ms, (30, 120), [0.1, 0.2], rng), times_ms, tissue="muscle")

@@ -107,10 +107,11 @@ class Result:
         """A row for each peak: of each decay, counted from 1, or of an image's mean distribution."""
         if "distribution" not in self.voxels:
             raise InputError("This result was saved without its distributions. Fit it again without --no-distribution.")
-        spectra, decays = self.voxels["distribution"], (np.flatnonzero(self.mask) + 1).tolist()
+        spectra = self.voxels["distribution"]
         if self.mask.ndim >= 2:
             total = spectra.sum(0, float, keepdims=True, where=np.isfinite(spectra[:, :1]))
-            spectra, decays = total / max(total.sum(), 1e-9), ["mean"]
+            spectra = total / max(total.sum(), 1e-9)
+        decays: list[Any] = ["mean"] if self.mask.ndim >= 2 else (np.flatnonzero(self.mask) + 1).tolist()
         shares, t2_ms, widths = peaks(spectra, self.t2_ms)
         return [
             {

@@ -2,7 +2,7 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -139,9 +139,17 @@ def _shipped(name: str) -> Tissue:
 
 def _read(path: Path) -> Tissue:
     try:
-        return msgspec.convert({"name": path.stem} | msgspec.toml.decode(path.read_text("utf-8-sig")), Tissue)
-    except (ValueError, msgspec.MsgspecError) as error:
-        raise InputError(f"{path} describes no tissue: {str(error).replace('$.', '')}.") from error
+        values = msgspec.toml.decode(path.read_text("utf-8-sig"))
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise InputError(f"{path} cannot be read as TOML: {error}.") from error
+    return tissue_from({"name": path.stem} | values, path)
+
+
+def tissue_from(values: dict[str, Any], source: object) -> Tissue:
+    try:
+        return msgspec.convert(values, Tissue)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{source} describes no tissue: {str(error).replace('$.', '')}.") from error
 
 
 BRAIN = _shipped("brain")

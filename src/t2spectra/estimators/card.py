@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from t2spectra.core.settings import FREE_WATER_CUTOFF_MS, MYELIN_CUTOFF_MS
-from t2spectra.core.tissue import Tissue
+from t2spectra.core.tissue import Tissue, tissue_from
 from t2spectra.simulation.protocols import ProtocolRange
 from t2spectra.simulation.schema import Count, Positive, Range, Share, Table, checked, read_toml
 from t2spectra.simulation.tissues import Prior, prior_from
@@ -117,7 +117,7 @@ def load_recipe(name_or_path: str | Path, **changes: dict[str, Any]) -> Recipe:
 
     `changes` replace fields of its tables, such as `schedule={"steps": 10}`; None leaves one as it is.
     """
-    values = {"name": Path(name_or_path).stem} | read_toml(name_or_path, RECIPES)
+    values: dict[str, Any] = {"name": Path(name_or_path).stem} | read_toml(name_or_path, RECIPES)
     for table, fields in changes.items():
         if isinstance(own := values.setdefault(table, {}), dict):
             own |= {field: value for field, value in fields.items() if value is not None}
@@ -129,7 +129,7 @@ def load_recipe(name_or_path: str | Path, **changes: dict[str, Any]) -> Recipe:
             values[name] = prior_from(tissue, f"{name_or_path}, {name}")
     if isinstance(values.get("windows"), list):
         own = {key: values.pop(key) for key in ("leads", "windows", "checks") if key in values}
-        values["maps"] = {"name": values["name"]} | own
-        first, second, *_ = *checked(values["maps"], Tissue, name_or_path).cutoffs_ms, 1e6, 1e7
+        maps = values["maps"] = tissue_from({"name": values["name"]} | own, name_or_path)
+        first, second, *_ = *maps.cutoffs_ms, 1e6, 1e7
         values["windows"] = {"myelin_cutoff_ms": first, "free_water_cutoff_ms": second}
     return checked(values, Recipe, name_or_path)

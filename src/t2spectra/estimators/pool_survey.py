@@ -17,6 +17,9 @@ VOXELS = 96  # that each trial fits
 FEWEST_VOXELS = 24
 LOWEST_SNR = 20.0
 PURE = 0.75  # the least share that an uncalibrated pool has where it may be alone
+LEAN = 0.3
+NARROW = 0.15
+SAME_WATER = 0.1  # in log T2; on a real calf, fat's short lobe lies 0.4 above muscle's water
 PURE_SCATTER = 0.04  # of log T2, between where a pool was measured and where it is mixed
 SPLIT = 0.7  # of the variance, between two lobes, which real fat has
 TRIALS = 36
@@ -54,6 +57,8 @@ def measure_pools(plan: Plan, sample: Decays) -> Plan:
         options = {"initial_simplex": simplex, "maxfev": TRIALS * count // 3, "xatol": 0.1, "fatol": 3}
         minimize(cost, start, method="Nelder-Mead", bounds=limits, options=options)
     plan = min(trials, key=lambda trial: trial[0])[1]
+    if is_pure.any() and (is_lean := is_clear & (found.share < LEAN)).sum() >= FEWEST_VOXELS:
+        plan = _unless_mixed(plan, pure, sample.rows(_some(is_lean)))
     profile = plan.physics.pulses.profile
     return plan.settle("estimated", refocusing_width=profile.refocusing_width if profile else None)
 
@@ -75,15 +80,32 @@ def _pure(pools: tuple[Pool, ...], sample: Decays, found: Posterior, is_clear: n
 
 
 def _calibrated(plan: Plan, pure: Decays) -> tuple[Pool, ...]:
-    """The pools, of which the second is the peak that explains these voxels by itself."""
-
-    def fitted(pool: Pool) -> tuple[float, Pool]:
-        own = replace(plan, measured=MeasuredPools(plan.measured and plan.measured.slice_pulses, (plan.pools[0], pool)))
-        found = PoolsEstimator(own, is_pure=True).posterior(pure)
-        centre, variance = np.median(found.mode[:, [3, 5]], axis=0).tolist()
-        return found.cost.sum(), structs.replace(pool, t2_ms=float(np.exp(centre)), width=variance**0.5)
-
-    whole = fitted(plan.pools[1])
+    """The pools, of which the second is the peak, of one lobe or two, that explains these voxels by itself."""
+    whole = _fitted(plan, plan.pools[1], pure, is_pure=True)
     lobes, width = (whole[1].width * share**0.5 for share in (SPLIT, 1 - SPLIT))
-    split = fitted(structs.replace(whole[1], lobes=lobes, width=width))
-    return plan.pools[0], structs.replace(min(whole, split, key=lambda fit: fit[0])[1], scatter=PURE_SCATTER)
+    split = _fitted(plan, structs.replace(whole[1], lobes=lobes, width=width), pure, is_pure=True)
+    best = min(whole, split, key=lambda fit: fit[0].cost.sum())[1]
+    return plan.pools[0], structs.replace(best, scatter=PURE_SCATTER)
+
+
+def _unless_mixed(plan: Plan, pure: Decays, lean: Decays) -> Plan:
+    """A narrow peak with some water decays as a broad one does. If that water has the T2 that it has elsewhere in
+    the image, the voxels were no pure fat but fatty muscle, and the narrow peak is the fat."""
+    usual = plan.tissue.pools[1]
+    narrow = structs.replace(usual, scatter=2 * usual.scatter, width=NARROW, lobes=0.0)
+    (found, own), (elsewhere, _) = (_fitted(plan, narrow, decays) for decays in (pure, lean))
+    apart = abs(np.median(found.mode[:, 2]) - np.median(elsewhere.mode[:, 2]))
+    is_mixed = apart < SAME_WATER and np.median(found.share) < PURE
+    return _with_second(plan, structs.replace(own, scatter=PURE_SCATTER)) if is_mixed else plan
+
+
+def _fitted(plan: Plan, second: Pool, decays: Decays, is_pure: bool = False) -> tuple[Posterior, Pool]:
+    """The posterior with this prior for the second pool, and that pool as it is in the median voxel."""
+    found = PoolsEstimator(_with_second(plan, second), is_pure).posterior(decays)
+    centre, variance = np.median(found.mode[:, [3, 5]], axis=0).tolist()
+    return found, structs.replace(second, t2_ms=float(np.exp(centre)), width=variance**0.5)
+
+
+def _with_second(plan: Plan, pool: Pool) -> Plan:
+    assert plan.measured
+    return replace(plan, measured=MeasuredPools(plan.measured.slice_pulses, (plan.pools[0], pool)))

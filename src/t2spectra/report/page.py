@@ -53,7 +53,7 @@ def write_report(
     shown = _with_few_echoes(result)
     region_data = _region_data(result, regions) if regions else None
     members = regions.members[:MAX_REGIONS] if regions else ()
-    data = viewer_data(shown, members, outlines or {}, ROOM - packed_size(region_data)) | {
+    data: dict[str, Any] = viewer_data(shown, members, outlines or {}, ROOM - packed_size(region_data)) | {
         "regions": region_data,
         "t2_ms": listed(result.t2_ms),
         "echo_times_ms": listed(shown.echo_times_ms),
