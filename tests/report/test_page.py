@@ -358,3 +358,13 @@ def test_a_whole_brain_of_unrelated_voxels_fits_in_10_mb(result, tmp_path):
 def test_the_report_does_not_import_matplotlib():
     check = "import sys, t2spectra.report.page; sys.modules['t2spectra.report.styles'].colour_table('navia');"
     subprocess.run([sys.executable, "-c", check + "assert 'matplotlib' not in sys.modules"], check=True)
+
+
+@pytest.mark.parametrize(("tissue", "shape", "title"), [("muscle", (6, 5), "Water T2"), ("any", (3,), "Mean T2")])
+def test_another_tissue_leads_with_its_own_map(page, tissue, shape, title, rng):
+    times_ms = np.arange(1, 18) * 10.0 if tissue == "muscle" else np.arange(3000) * 0.2
+    signal = np.exp(-times_ms / 30) + rng.normal(0, 0.002, (*shape, len(times_ms)))
+    write_report(t2spectra.fit(signal, times_ms, np.ones(shape), tissue=tissue), page.path)
+    page.open()
+    assert page("#probe-main").text.startswith(title)
+    assert bool(page.all("#peaks")) == (tissue == "any")

@@ -43,6 +43,11 @@ class Pools:
         return PoolsEstimator(plan)
 
 
+def pulse_error(plan: Plan) -> float:
+    """The standard deviation of log T2 that all voxels share."""
+    return 0 if plan.settings.slice_profile == "hard" else PULSE_ERROR
+
+
 class Posterior(NamedTuple):
     """A row for each voxel."""
 
@@ -107,7 +112,7 @@ class PoolsEstimator:
         covariance = np.linalg.inv(found.curvature)
         slopes = np.c_[-share, 1 - share] / mode[:, AMOUNTS].sum(1, keepdims=True).clip(1e-9)
         margin = Z_90 * np.sqrt(np.einsum("vi,vij,vj->v", slopes, covariance[:, AMOUNTS, AMOUNTS], slopes))
-        shared = 0 if self._plan.settings.slice_profile == "hard" else PULSE_ERROR
+        shared = pulse_error(self._plan)
         first, second = (self._spectrum(pool, self._peak(mode, pool)[0]) for pool in range(2))
         outputs = {
             "distribution": first + share[:, None] * (second - first),

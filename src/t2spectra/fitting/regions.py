@@ -11,6 +11,7 @@ from t2spectra.core.layer import Layer
 from t2spectra.core.noise import NoiseModel
 from t2spectra.core.outputs import OUTPUTS, Flag
 from t2spectra.core.result import Result
+from t2spectra.estimators.pools import pulse_error
 from t2spectra.fitting.estimate import VoxelFit
 from t2spectra.fitting.plan import method_of
 from t2spectra.physics.magnitude import without_floor
@@ -116,6 +117,8 @@ def _margin(result: Result, name: str, rows: np.ndarray) -> float:
         own = float(np.mean(voxels[f"{name}_high"][rows] - voxels[f"{name}_low"][rows])) / 2
         # A voxel's interval already holds the calibration's.
         shared = max(SHARED_ERROR * own, found.mwf_margin if found else 0)
+        if result.settings.method == "pools" and OUTPUTS[name].unit == "ms":
+            shared = max(shared, Z_90 * pulse_error(result.plan) * float(np.mean(voxels[name][rows])))
     else:
         own = Z_90 * _mean_sd_median(voxels[name][rows])[1]
         shared = float(np.hypot(NNLS_BIAS, found.mwf_margin if found else 0)) if name == "mwf" else 0
