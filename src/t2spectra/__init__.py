@@ -7,6 +7,8 @@ from typing import Any
 _HOMES = {
     "fit": "fitting.fit",
     "calibrate": "fitting.calibrate",
+    "plan_study": "workflows.planning.study",
+    "Forecast": "workflows.planning.forecast",
     "load": "io.load",
     "save": "workflows.save",
     "open_result": "workflows.reopen",

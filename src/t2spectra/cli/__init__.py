@@ -14,7 +14,19 @@ from t2spectra.core.errors import InputError
 from t2spectra.core.paths import expanded
 from t2spectra.core.signals import handling
 
-COMMANDS = ("demo", "fit", "regions", "bids", "calibrate", "models", "simulate", "train", "evaluate", "reproduce")
+COMMANDS = (
+    "demo",
+    "fit",
+    "regions",
+    "bids",
+    "calibrate",
+    "plan",
+    "models",
+    "simulate",
+    "train",
+    "evaluate",
+    "reproduce",
+)
 
 
 class _ShowVersion(argparse.Action):

@@ -16,6 +16,7 @@ FORMAT_VERSIONS = {
     "demo": 1,
     "regions": 1,
     "study": 1,
+    "plan": 1,
 }
 
 

@@ -10,7 +10,7 @@ from t2spectra.calibration.clusters import Clusters
 from t2spectra.calibration.find import FEWEST_ECHOES, Evidence
 from t2spectra.core.calibration import Calibration
 from t2spectra.core.errors import InputError
-from t2spectra.core.parallel import no_progress
+from t2spectra.core.parallel import no_progress, one_blas_thread
 from t2spectra.core.scan import Scan
 from t2spectra.core.settings import CALIBRATION_OPTIONS, Settings
 from t2spectra.fitting.gather import as_scan, gather
@@ -47,7 +47,8 @@ def evidence_of(scan: Scan, mask: ArrayLike | None = None, **options: Any) -> Ev
     acquired, positions = scan_protocol(scan, settings)
     method = method_of(settings)
     plan = first_plan(scan, acquired.keep(positions), settings, method, None)
-    return inspect(scan, plan, gather(scan, mask, None, positions, settings, no_progress), method).evidence
+    with one_blas_thread:
+        return inspect(scan, plan, gather(scan, mask, None, positions, settings, no_progress), method).evidence
 
 
 def pooled(parts: list[Evidence]) -> Calibration:
@@ -69,8 +70,8 @@ def pooled(parts: list[Evidence]) -> Calibration:
         raise InputError(f"The scans have {len(shared)} echoes in common, and {FEWEST_ECHOES} are needed.")
     clusters = [part.clusters.keep([part.protocol.echo_numbers.index(echo) for echo in shared]) for part in parts]
     protocol, profile = replace(first, echo_numbers=tuple(shared)), next(iter(profiles), "auto")
-    found = replace(
-        parts[0], clusters=Clusters.joined(clusters), protocol=protocol, slice_profile=profile
-    ).calibration()
+    together = replace(parts[0], clusters=Clusters.joined(clusters), protocol=protocol, slice_profile=profile)
+    with one_blas_thread:
+        found = together.calibration()
     # A fault of one scan is found again when that scan is fitted.
     return replace(found, scans=len(parts), faulty_echoes={})

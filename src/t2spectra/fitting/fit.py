@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from t2spectra.core.calibration import Calibration
-from t2spectra.core.parallel import Progress, no_progress
+from t2spectra.core.parallel import Progress, no_progress, one_blas_thread
 from t2spectra.core.result import Result
 from t2spectra.core.scan import Scan
 from t2spectra.core.settings import Settings
@@ -48,7 +48,8 @@ def fit(
     plan = first_plan(scan, acquired.keep(positions), settings, method, given)
 
     gathered = gather(scan, mask, b1, positions, settings, progress)
-    unknown, found = gathered.unknown, survey(scan, plan, gathered, method, given, peers)
+    with one_blas_thread:  # its matrices are small, and threads would only wait for each other
+        unknown, found = gathered.unknown, survey(scan, plan, gathered, method, given, peers)
     plan, gathered, decays = found.plan, found.gathered, found.gathered.complete_decays()
     noise, denoised = found.noise.noise if found.noise else None, _denoised(decays, found, progress)
     notes, voxel_fit = [*scan.notes, acquired.assumption, *found.notes], VoxelFit(plan, method)
