@@ -41,16 +41,21 @@ class Evidence:
         return {two_d: Problem(clusters, trains, two_d) for two_d in (False, True)}
 
     @cached_property
-    def _rough_scale(self) -> float:
+    def _rough_t2_ms(self) -> float | None:
         problem = self._problems[self.slice_profile == "2d"]
         tissues = problem.start(np.r_[PRIORS[:, 0], np.zeros(problem.echoes)])
-        scale = (tissue_t2_ms(tissues.main, tissues.share, self.clusters.voxels) or ADULT_T2_MS) / ADULT_T2_MS
-        return min(scale, 1.6) if abs(np.log(scale)) > 0.3 else 1.0
+        return tissue_t2_ms(tissues.main, tissues.share, self.clusters.voxels)
 
     def _search(self, two_d: bool, held: dict[int, float]) -> Estimate:
+        scale = (self._rough_t2_ms or ADULT_T2_MS) / ADULT_T2_MS
+        scale = min(scale, 1.6) if abs(np.log(scale)) > 0.3 else 1.0
+        if (
+            self._rough_t2_ms is None
+        ):  # a phantom's samples each have their own T1, and the shortest would set it for all
+            held = {int(Shared.T1): float(np.log(T1_MS))} | held
         key = two_d, *held.items()
         if key not in self._found:
-            self._found[key] = search(self._problems[two_d], self._rough_scale, held)
+            self._found[key] = search(self._problems[two_d], scale, held)
         return self._found[key]
 
     @cached_property
