@@ -111,6 +111,13 @@ def test_blanked_and_clipped_echoes_count_as_unknown(flag, is_image):
     assert abs(np.mean((result.voxels["mwf"] - BRAIN.mwf[white[MASK]])[flagged])) < 0.04
 
 
+def test_decays_that_were_divided_by_their_first_echo_are_not_clipped():
+    decays = scanned(Hardware(b1=1.0))[BRAIN.labels == WHITE]
+    result = fit(decays / decays.max(1, keepdims=True), TIMES)
+    assert not (result.flags & Flag.CLIPPED).any()
+    np.testing.assert_allclose(result.mwf, fit(decays, TIMES).mwf, atol=1e-3)
+
+
 def test_echoes_scaled_one_by_one_or_too_few_or_all_short_never_pass(rng):
     image = scanned(Hardware())
     assert fit(image * rng.uniform(0.8, 1.2, 24), TIMES, MASK).verdict == "poor"

@@ -3,7 +3,7 @@
 docs/calibration.md gives the reason for each prior; `benchmarks/scanners.py` measures what they achieve.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
@@ -70,7 +70,7 @@ def search(problem: Problem, time_scale: float = 1.0, held: dict[int, float] | N
     if found.faulty.any():  # they may have misled the choice of a start
         priors[found.faulty, 0] = found.values[found.faulty]
         found = _from_starts(problem, priors, starts, found.faulty)
-    return found
+    return replace(found, faulty=found.faulty & (np.abs(found.values) > FAULT_GAIN))
 
 
 def _from_starts(

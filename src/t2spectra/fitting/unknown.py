@@ -78,6 +78,7 @@ def _clipped(decays: np.ndarray, peaks: np.ndarray) -> tuple[float, np.ndarray]:
     copies = (reaching == reaching[:1]).all()
     whole_numbers = top == np.round(top) and top < 2**16
     just_below = np.count_nonzero(peaks == top - 1) if whole_numbers else 0
-    piled_up = len(rows) >= 8 + 2 * just_below and not copies
+    is_normalised = len(rows) > 0.95 * np.count_nonzero(peaks > 0)
+    piled_up = len(rows) >= 8 + 2 * just_below and not copies and not is_normalised
     flat_topped = ((reaching == top).sum(1) >= 3).any()
     return top, rows if top > 0 and (top in FULL_SCALES or piled_up or flat_topped) else rows[:0]
