@@ -19,7 +19,9 @@ LOWEST_SNR = 20.0
 PURE = 0.75  # the least share that an uncalibrated pool has where it may be alone
 LEAN = 0.3
 NARROW = 0.15
-SAME_WATER = 0.1  # in log T2; on a real calf, fat's short lobe lies 0.4 above muscle's water
+# In log T2, where the fattiest voxels stand apart from the rest as subcutaneous fat does, and where they do not.
+# On a real calf, fat's short lobe lies 0.4 above muscle's water.
+SAME_WATER = 0.1, 0.25
 PURE_SCATTER = 0.04  # of log T2, between where a pool was measured and where it is mixed
 SPLIT = 0.7  # of the variance, between two lobes, which real fat has
 TRIALS = 36
@@ -58,7 +60,11 @@ def measure_pools(plan: Plan, sample: Decays) -> Plan:
         minimize(cost, start, method="Nelder-Mead", bounds=limits, options=options)
     plan = min(trials, key=lambda trial: trial[0])[1]
     if is_pure.any() and (is_lean := is_clear & (found.share < LEAN)).sum() >= FEWEST_VOXELS:
-        plan = _unless_mixed(plan, pure, sample.rows(_some(is_lean)))
+        kept = _kept(sample)
+        top, bottom = np.percentile(kept[is_pure], [95, 0])
+        just_below = is_clear & (kept < bottom) & (kept > 2 * bottom - top)
+        tolerance = SAME_WATER[0] if is_pure.sum() > 1.5 * just_below.sum() else SAME_WATER[1]
+        plan = _unless_mixed(plan, pure, sample.rows(_some(is_lean)), tolerance)
     profile = plan.physics.pulses.profile
     return plan.settle("estimated", refocusing_width=profile.refocusing_width if profile else None)
 
@@ -68,14 +74,19 @@ def _some(chosen: np.ndarray) -> np.ndarray:
     return rows[:: len(rows) // VOXELS + 1]
 
 
+def _kept(decays: Decays) -> np.ndarray:
+    """The later half of each train over the earlier."""
+    early, late = (part.sum(1) for part in np.array_split(decays.signal, 2, axis=1))
+    return np.asarray(late / early.clip(1e-6))
+
+
 def _pure(pools: tuple[Pool, ...], sample: Decays, found: Posterior, is_clear: np.ndarray) -> np.ndarray:
     """Of the voxels that are mostly the second pool, those that decay the slowest; the rest hold some of the first."""
     is_like = np.abs(found.mode[:, 3] - np.log(pools[1].t2_ms)) < np.log(2.2)  # and so no fluid
     near = is_clear & is_like & (found.share > PURE)
     if not pools[1].calibrate or near.sum() < FEWEST_VOXELS:
         return np.zeros_like(near)
-    early, late = (part.sum(1) for part in np.array_split(sample.signal, 2, axis=1))
-    kept = late / early.clip(1e-6)
+    kept = _kept(sample)
     return np.asarray(near & (kept > 0.9 * np.percentile(kept[near], 80)))
 
 
@@ -88,14 +99,14 @@ def _calibrated(plan: Plan, pure: Decays) -> tuple[Pool, ...]:
     return plan.pools[0], structs.replace(best, scatter=PURE_SCATTER)
 
 
-def _unless_mixed(plan: Plan, pure: Decays, lean: Decays) -> Plan:
+def _unless_mixed(plan: Plan, pure: Decays, lean: Decays, tolerance: float) -> Plan:
     """A narrow peak with some water decays as a broad one does. If that water has the T2 that it has elsewhere in
     the image, the voxels were no pure fat but fatty muscle, and the narrow peak is the fat."""
     usual = plan.tissue.pools[1]
     narrow = structs.replace(usual, scatter=2 * usual.scatter, width=NARROW, lobes=0.0)
     (found, own), (elsewhere, _) = (_fitted(plan, narrow, decays) for decays in (pure, lean))
     apart = abs(np.median(found.mode[:, 2]) - np.median(elsewhere.mode[:, 2]))
-    is_mixed = apart < SAME_WATER and np.median(found.share) < PURE
+    is_mixed = apart < tolerance and np.median(found.share) < PURE
     return _with_second(plan, structs.replace(own, scatter=PURE_SCATTER)) if is_mixed else plan
 
 

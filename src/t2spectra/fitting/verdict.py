@@ -5,6 +5,7 @@ import numpy as np
 from t2spectra.calibration.scale import CLINICAL_T, SHORTEST_CLINICAL_T2_MS
 from t2spectra.core.checks import HEADLINES, Check, Grade, graded, overall
 from t2spectra.core.outputs import FLAG_MEANINGS, OUTPUTS, Flag
+from t2spectra.core.protocol import MAX_PULSES
 from t2spectra.core.result import Result
 
 # Each pair is where a figure becomes doubtful, and where it becomes poor. docs/report.md lists them, and
@@ -98,6 +99,9 @@ def _share(share: float) -> str:
 
 def _snr(result: Result, snr: float) -> Check:
     limits = SNR_WITH_NEIGHBOURS if result.settings.spatial else SNR_VOXEL_BY_VOXEL
+    if result.protocol.is_long:  # its many echoes average the noise
+        doubtful, poor = (limit * (MAX_PULSES / result.protocol.echoes) ** 0.5 for limit in limits)
+        limits = max(round(doubtful), 10), max(round(poor), 5)
     value = _shown(snr, ".0f")
     advice = "voxels is noisy: prefer regions" if result.space.is_image else "decays is noisy: average several first"
     finding = f"The median SNR of the first echo is {value}."
