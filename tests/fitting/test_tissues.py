@@ -128,11 +128,12 @@ def test_a_mistake_in_a_tissues_file_is_named(old, new, cause, tmp_path):
         ({"tissue": "liver"}, "any, brain, muscle, prostate"),
         ({"tissue": "muscle", "method": "nnls"}, "overlap"),
         ({"method": "pools"}, "no pools"),
+        ({"calibration": "scan"}, "independent decays"),
         ({"tissue": "prostate", "myelin_cutoff_ms": 200}, "needs the tissue 'brain'"),
         ({"tissue": "any", "cutoff_ms": 50}, "no windows"),
     ],
 )
-def test_options_that_contradict_the_tissue_are_refused(options, cause):
+def test_options_that_contradict_the_tissue_or_the_scan_are_refused(options, cause):
     with pytest.raises(InputError, match=cause):
         t2spectra.fit(np.ones(8), np.arange(1, 9) * 10, **options)
 

@@ -45,3 +45,9 @@ def test_low_angles_and_wide_intervals_are_doubtful(result):
 def test_the_noise_of_a_single_decay_is_no_misfit(scan, rng):
     for decay in scan.signal[1:, 0, 0] + rng.normal(0, 5, (19, 32)):
         assert "echo_misfit" not in grades(t2spectra.fit(decay, scan.echo_times_ms, method="nnls"))
+
+
+def test_a_water_bath_past_the_grid_blames_no_echo(rng):
+    times_ms = 10.0 * np.arange(1, 25)
+    signal = np.abs(1000 * np.exp(-times_ms / 2500) + rng.normal(0, 3, (40, 40, 24)))
+    assert "echo_misfit" not in grades(t2spectra.fit(signal, times_ms))

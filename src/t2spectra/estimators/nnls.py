@@ -31,10 +31,10 @@ class Nnls:
     takes_calibration = takes_time_scale = True
 
     def settle(self, plan: Plan) -> Plan:
-        """Unless it is asked to calibrate, or the scan is 2-D and its physics left open, this is DECAES's fit."""
+        """Unless it is asked to calibrate, or the scan is a 2-D brain with its physics open, this is DECAES's fit."""
         plan = replace(plan, t1_ms=plan.settings.t1_ms).settle("default", spatial=False)
         is_stated = not (plan.is_open("t1_ms") and plan.is_open("later_angle_deg"))
-        if plan.settings.slice_profile != "2d" or is_stated:
+        if plan.settings.slice_profile != "2d" or is_stated or not plan.tissue.is_brain:
             plan = plan.settle("default", calibration="none")
         return plan
 

@@ -12,12 +12,14 @@ from t2spectra.physics.magnitude import noise_floor
 
 LEAST_NOISE = 1e-6  # of the largest echo, so that noiseless input still has a misfit
 FLUID_BINS = 0.6  # of the grid's longest T2: water in the bins above may lie past its end
+MUCH_FLUID = 0.3  # with this share there, that is allowed for even where the decay is explained
 
 
 class Assessor:
     def __init__(self, plan: Plan, estimator: Estimator, spectrum: Spectrum) -> None:
         self._plan, self._estimator, self._spectrum = plan, estimator, spectrum
         self._predict = quality.predictor(plan, estimator.t2_ms)
+        self._first_fluid_bin = np.searchsorted(estimator.t2_ms, FLUID_BINS * estimator.t2_ms[-1], "right")
         self._floor = noise_floor(plan.noise.coils) * plan.noise.thermal_share
 
     def __call__(self, outputs: dict[str, np.ndarray], given: Decays, measured: np.ndarray) -> np.ndarray:
@@ -37,9 +39,9 @@ class Assessor:
             return predicted, density, rms, unexplained
 
         found = residual, outputs["proton_density"], outputs["misfit"], unexplained = compare(slice(None))
-        if len(rows := np.flatnonzero(unexplained)):
-            if self._estimator.has_rough_pulses:
-                angle[rows], selectivity[rows] = self._better_pulses(outputs, given, rows)
+        if self._estimator.has_rough_pulses and len(rows := np.flatnonzero(unexplained)):
+            angle[rows], selectivity[rows] = self._better_pulses(outputs, given, rows)
+        if len(rows := np.flatnonzero(unexplained | (distribution[:, self._first_fluid_bin :].sum(1) > MUCH_FLUID))):
             for whole, part in zip(found, compare(rows, past_grid=True), strict=True):
                 whole[rows] = part
         if self._plan.settings.fitted_decays:

@@ -57,6 +57,11 @@ def first_plan(scan: Scan, protocol: Protocol, settings: Settings, method: Metho
             f"A signal of shape {scan.signal.shape} holds independent decays, and has no neighbours for "
             f"'{needy[0]}' to use. Give an image, or drop that option."
         )
+    if not scan.is_image and settings.calibration == "scan":
+        raise InputError(
+            f"A signal of shape {scan.signal.shape} holds independent decays, which cannot calibrate a scanner. "
+            "Give an image, or a file from `t2spectra calibrate`, or drop that option."
+        )
     if given and not protocol.has_timing(given.spacing_ms, given.first_interval_ms):
         raise InputError(
             f"The calibration is for echoes {given.spacing_ms:g} ms apart from {given.first_interval_ms:g} ms, and the "
