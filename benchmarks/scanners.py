@@ -67,8 +67,8 @@ def describe(name: str, visits: list[Visit]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scanners", type=int, default=35, help="of each kind")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--scanners", type=int, default=42, help="of each kind")
+    parser.add_argument("--seed", type=int, default=11)
     parser.add_argument("--model", default="default")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     arguments = parser.parse_args()

@@ -54,7 +54,7 @@ def misfit(
 ) -> None:
     """Turn `predicted`, for a `density` of 1, into residuals in noise units; fill in their `rms`, and which are `bad`.
 
-    Magnitudes are not expected below `floor` times the noise. Signals are scaled to a largest echo of 1.
+    The floor, `floor` times the noise, adds to the signal in quadrature. Signals are scaled to a largest echo of 1.
     """
     count = measured.shape[1]
     most = (ECHO_LIMIT + 1.5 * (count > MAX_PULSES)) ** 2  # chance reaches further among thousands
@@ -63,7 +63,7 @@ def misfit(
         total = np.float32(0)
         for e in range(count):
             signal = predicted[voxel, e] * density[voxel]
-            expected = signal if signal > lowest else lowest
+            expected = np.sqrt(signal * signal + lowest * lowest)
             residual = (measured[voxel, e] - expected) * per_noise
             predicted[voxel, e] = residual
             total += residual * residual

@@ -18,7 +18,7 @@ from t2spectra.physics.magnitude import without_floor
 
 # Of a voxel's margin, the part that a whole region shares; and what NNLS is off by in any number of voxels.
 # `benchmarks/scanners.py` prints the values that hold 90% of the truths.
-SHARED_ERROR, NNLS_BIAS = 0.6, 0.03
+SHARED_ERROR, NNLS_BIAS = 0.65, 0.03
 VOXELS_A_SAMPLE = 25  # about a patch of the spatial step, whose voxels share their noise
 
 

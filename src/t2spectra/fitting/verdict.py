@@ -7,6 +7,7 @@ from t2spectra.core.checks import HEADLINES, Check, Grade, graded, overall
 from t2spectra.core.outputs import FLAG_MEANINGS, OUTPUTS, Flag
 from t2spectra.core.protocol import MAX_PULSES
 from t2spectra.core.result import Result
+from t2spectra.fitting.regions import SHARED_ERROR
 
 # Each pair is where a figure becomes doubtful, and where it becomes poor. docs/report.md lists them, and
 # `benchmarks/scanners.py` shows how well they foretell the error. A tissue's file has those of its own maps.
@@ -16,6 +17,8 @@ FLIP_ANGLE_DEG = (115, 100)
 FLAGGED_SHARE = (0.25, 0.5)
 ECHO_MISFIT = (0.01, 0.03)  # of the first echo
 SCANNER_ERROR = (0.02, 0.05)  # of the mean MWF
+WHITE_MARGIN = (0.034, 0.07)  # of white matter's mean MWF; most simulated scans that are 0.03 off lie above the first
+LEAST_WHITE_MWF = 0.08
 FAULTY_ECHOES = (1, 3)
 # A body has much muscle and much fat, by their mean T2. A head has both too, but most of it has the brain's T2.
 MUSCLE_MS, FAT_MS, BODY_SHARE = (0, 45), (70, 140), 0.15
@@ -63,6 +66,7 @@ def judge(result: Result) -> tuple[Check, ...]:
         _snr(result, figures["median_snr"]),
         None if result.protocol.irregular_times_ms else _flip_angle(result, figures["median_flip_angle_deg"]),
         _scanner(result),
+        _white_matter(result),
         _faults(result),
         _echoes(result, figures["worst_echo_misfit"], figures["median_snr"]),
         _flags(result, figures["flagged_share"]),
@@ -143,6 +147,20 @@ def _scanner(result: Result) -> Check | None:
         )
         advice = "To correct it, give --calibration scan."
     return Check("scanner", "Scanner", f"±{error:.3f}", graded(error, SCANNER_ERROR), finding, advice)
+
+
+def _white_matter(result: Result) -> Check | None:
+    """What no number of voxels averages out. Denoised voxels' intervals are mostly that."""
+    if not (result.tissue.is_brain and result.plan.applied and result.settings.spatial and "mwf_low" in result.voxels):
+        return None
+    rows = tissue_rows(result)
+    rows = rows[(result.voxels["mwf"][rows] > LEAST_WHITE_MWF) & (result.voxels["free_water_fraction"][rows] < 0.1)]
+    if len(rows) < 100:
+        return None
+    margin = SHARED_ERROR * percentile(result.voxels["mwf_high"][rows] - result.voxels["mwf_low"][rows]) / 2
+    finding = f"The mean MWF of white matter is known to {margin:.3f} either way."
+    advice = "Differences between scans of this protocol are known better. More echoes or signal would narrow it."
+    return Check("white_matter", "White matter", f"±{margin:.3f}", graded(margin, WHITE_MARGIN), finding, advice)
 
 
 def _faults(result: Result) -> Check | None:
