@@ -270,3 +270,14 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
         assert "decays.csv" in str(error) and "damaged" not in str(error)
     else:
         assert scan.echoes >= 3 and scan.notes[0].startswith("Read")
+
+
+@pytest.mark.parametrize(("headings", "start"), [("id", ""), ("subject,age", "s,"), ("subject,time", "s,")])
+def test_subjects_whose_signal_falls_as_their_numbers_rise_are_not_read_as_echoes(tmp_path, headings, start):
+    decays = np.outer(np.linspace(1, 0.8, 7), 1000 * 0.8 ** np.arange(8))
+    rows = [f"{start}{20 + 6 * n}," + ",".join(map(str, decay)) for n, decay in enumerate(decays)]
+    table = "\n".join([headings + "".join(f",c{n}" for n in range(1, 9)), *rows])
+    with pytest.raises(InputError, match="both its rows and its columns"):
+        read(tmp_path, table)
+    assert np.allclose(load(tmp_path / "decays.csv", time_column=headings.split(",")[-1]).signal, decays.T)
+    assert np.allclose(read(tmp_path, table.replace(",c", ",echo")).signal, decays)

@@ -78,10 +78,13 @@ def _runs_down(sheet: Sheet, columns: list[int], timing: int | None) -> bool:
     beside_times = timing is not None or rises(sheet.values[:, columns[0]])
     if across <= STEADY:
         return down > max(across, 0.5) or (beside_times and not timed)
-    if down > STEADY and not (beside_times or timed) and 0 in sheet.number_columns:  # names would tell
+    has_names = 0 not in sheet.number_columns
+    # What rises beside c1, c2, ... may be the subjects' numbers, ages or visits.
+    may_be_rows = len(headings.series(sheet.headings)) > FEW_DECAYS and (timing is None or has_names)
+    if (may_be_rows and down > 0.5) if beside_times else (down > STEADY and not (timed or has_names)):
         raise InputError(
             f"The values of {sheet.path} fall along both its rows and its columns, so either may be the decays. "
-            "Head the echoes' columns echo1, echo2, ..., or add a column headed TE."
+            "Head the echoes' columns echo1, echo2, ..., or name a column of echo times with --time-column."
         )
     return beside_times and down > 0.5
 
