@@ -9,6 +9,7 @@ from t2spectra import Flag, InputError, Scan, calibrate, fit, load, open_result,
 from t2spectra.cli import main
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import Physics, Pulses, SincPulses
+from t2spectra.io.results.calibration import as_record
 from t2spectra.simulation.phantom import GREY, WHITE
 from t2spectra.simulation.scanned import draw_brain
 from t2spectra.simulation.scanners import Hardware
@@ -160,10 +161,29 @@ def test_the_command_writes_what_a_fit_takes_and_replaces_nothing_else(tmp_path,
     assert not any(b"Jane" in path.read_bytes() for path in out.iterdir())
 
 
+@pytest.mark.parametrize("edit", [{"uncertainty": {}}, {"t1_ms": 0}, {"later_ratio": -3}, {"first_echo_gain": 1.2}])
+def test_a_damaged_calibration_is_refused(flawed, tmp_path, edit):
+    (tmp_path / "scanner.json").write_text(json.dumps(as_record(flawed.calibration) | edit))
+    with pytest.raises(InputError, match=r"scanner\.json"):
+        fit(scanned(FLAWED), TIMES, calibration=tmp_path / "scanner.json")
+
+
+def test_what_one_fit_ignored_or_mended_is_not_passed_on(flawed):
+    used = replace(flawed.calibration, textbook_error=0.1, faulty_echoes={1: 2.0})
+    assert fit(scanned(FLAWED), TIMES, MASK, calibration=used).calibration == flawed.calibration
+
+
 def test_a_saved_fit_keeps_its_calibration_and_verdict(flawed, tmp_path):
     save(flawed, tmp_path, report=False, distribution=False)
     again = open_result(tmp_path)
     assert (again.calibration, again.checks, again.plan.noise) == (flawed.calibration, flawed.checks, flawed.plan.noise)
+
+
+def test_a_bright_second_echo_of_a_real_brain_is_not_taken_for_a_low_angle(data):
+    scan, mask = load(data / "brain/echoes.nii.gz", echo_spacing_ms=7), nib.load(data / "brain/mask.nii.gz").get_fdata()
+    for gain in (1.05, 1.15):
+        result = fit(scan.signal[..., :32] * np.r_[1, gain, np.ones(30)], scan.echo_times_ms[:32], mask)
+        assert result.calibration.faulty_echoes == pytest.approx({2: gain}, abs=0.015)
 
 
 def test_a_real_brain_holds_still_when_its_first_echo_does_not(data):

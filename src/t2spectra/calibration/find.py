@@ -66,7 +66,7 @@ class Evidence:
             return True, self._search(True, held)
         hard = self._search(False, {})
         # Taken for hard pulses, a slice shows a dim first echo, or else no angle near 180 degrees.
-        is_plain = hard.values[GAINS] > -0.012 and np.percentile(hard.last.tissues.angle_deg, 95) > 168
+        is_plain = hard.values[GAINS] > -0.012 and hard.nears_180
         if self.slice_profile == "hard" or is_plain:
             return False, hard
         selective = self._search(True, held)

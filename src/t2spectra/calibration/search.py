@@ -24,12 +24,13 @@ PRIORS = np.array([
 ])  # fmt: skip
 JITTER = 3e-4, 4e-3  # the least and most scatter of the later echoes' gains
 FAULT_GAIN, FAULT_SCORE = 0.015, 5.0  # an echo that is this far off, and this many times the jitter, is faulty
+SECOND, BRIGHT_SECOND, EVIDENCE_FOR_FAULT = GAINS + 1, 0.12, 3.0  # its place, a log gain to start at, a log ratio
 EVEN_RATIO = 0.98  # nearer to 1 than any sequence is set, or than a scan can tell from a short T1
 NOTABLE_STRAY, MOST_TEMPERING = 1e-3, 8.0
 # The later ratio, the refocusing width and the first echo's gain. In 2-D they trade against each other.
 STARTS = {
     False: [(0.995, 1.5, 1.0), (0.9, 1.5, 1.0), (0.8, 1.5, 1.0)],
-    True: [(0.99, 1.3, 1.0), (0.88, 1.3, 1.04), (0.88, 2.6, 1.0), (0.99, 2.2, 1.0)],
+    True: [(0.99, 1.3, 1.0), (0.88, 1.3, 1.04), (0.88, 2.6, 1.0), (0.99, 2.2, 1.0), (0.88, 1.3, 1.14)],
 }
 ROUGH_STEPS, SCOUTING_STEPS, FREE_STEPS, MOST_STEPS = 2, 3, 6, 14
 SHAPES, DAMPING = (Shared.WIDTH, Shared.EXCITATION, Shared.REFOCUSING), 1.3
@@ -57,6 +58,11 @@ class Estimate:
     favour: float  # the rest of the log evidence
     is_settled: bool
 
+    @property
+    def nears_180(self) -> bool:
+        """Whether some clusters' angles do, as they do in most scans with hard pulses."""
+        return bool(np.percentile(self.last.tissues.angle_deg, 95) > 168)
+
 
 def search(problem: Problem, time_scale: float = 1.0, held: dict[int, float] | None = None) -> Estimate:
     """`held` gives some of the values. `time_scale` is that of the tissue's T2, which myelin's is taken to share."""
@@ -67,6 +73,13 @@ def search(problem: Problem, time_scale: float = 1.0, held: dict[int, float] | N
         priors[index, [0, 2, 3]] = value
     starts = STARTS[problem.two_d][: 1 if GAINS in held else None]
     found = _from_starts(problem, priors, starts, np.zeros(len(priors), bool))
+    if not found.faulty[SECOND] and found.stray > NOTABLE_STRAY and (problem.two_d or not found.nears_180):
+        # A bright second echo passes for a low flip angle with much myelin, and no step leads out of that.
+        bright, faulty = priors.copy(), found.faulty | (np.arange(len(priors)) == SECOND)
+        bright[SECOND, 0] = BRIGHT_SECOND
+        rival = _from_starts(problem, bright, starts[:1], faulty)
+        if rival.faulty[SECOND] and np.diff(log_evidence([found, rival]))[0] > EVIDENCE_FOR_FAULT:
+            found = rival
     if found.faulty.any():  # they may have misled the choice of a start
         priors[found.faulty, 0] = found.values[found.faulty]
         found = _from_starts(problem, priors, starts, found.faulty)
@@ -153,7 +166,7 @@ def _beliefs(values: np.ndarray, here: Linearised, voxels: np.ndarray, jitter: f
     unit, tissues = np.eye(len(values)), here.tissues
     closely = max(0.002, 2 * jitter)
     beliefs = [
-        Belief(values[GAINS], unit[GAINS], 0.5, (0, closely), (0, 0.05)),
+        Belief(values[GAINS], unit[GAINS], 0.5, (0, closely), (0.01, 0.08)),
         Belief(values[Shared.LATER_RATIO], unit[Shared.LATER_RATIO], 0.5, (1, closely), (0.9, 0.1)),
     ]
     mwf = tissues.myelin / tissues.share.clip(0.1)

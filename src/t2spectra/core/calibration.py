@@ -1,6 +1,6 @@
 """What scans show of their scanner."""
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import Physics, Pulses, SincPulses
 
 Z_90 = 1.645
+UNCERTAIN = {"first_echo_gain", "later_ratio", "t1_ms", "myelin_t2_ms", "mwf"}
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,21 @@ class Calibration:
     tissue_t2_ms: float | None  # of the main peak; None for a phantom, whose T1 and T2 say nothing of any tissue
     myelin_t2_ms: float
     time_scale: float  # of the T2 grid and the cutoffs, against those of an adult brain at 3 T
-    uncertainty: dict[str, float]  # a standard deviation for some of the above, and "mwf" for the mean of tissue
+    uncertainty: dict[str, float]  # a standard deviation for each of `UNCERTAIN`; "mwf" is the mean of tissue
     stray: float  # how far the typical cluster's echoes lie from the model beyond their noise, as a share of each
     scans: int = 1
     # The rest is about the one scan that it was last used on.
     faulty_echoes: dict[int, float] = field(default_factory=dict)  # their gains, which multiply `echo_gains`
     textbook_error: float | None = None  # how far the mean MWF would be off without it, where it was not applied
+
+    def __post_init__(self) -> None:
+        sizes = self.spacing_ms, self.later_ratio, self.t1_ms, self.fluid_t1_ms, self.myelin_t2_ms, self.time_scale
+        shapes = astuple(self.slice_pulses) if self.slice_pulses else ()
+        if not min(*sizes, *shapes, *self.echo_gains.values()) > 0 or UNCERTAIN - self.uncertainty.keys():
+            raise ValueError("a value is missing, or not above zero")
+
+    def for_others(self) -> "Calibration":
+        return replace(self, faulty_echoes={}, textbook_error=None)
 
     @property
     def physics(self) -> Physics:

@@ -45,6 +45,8 @@ class Network:
                 f"The model '{self._recipe.name}' {reason}. Use --method nnls, which takes any protocol, keep other "
                 "echoes with --echoes, or make a model with `t2spectra train`."
             )
+        if plan.settings.calibration not in (None, "none") and not self.takes_calibration:
+            return f"The model '{self._recipe.name}' is not trained to take a calibration. Drop --calibration."
         if plan.settings.slice_profile == "2d" and not self._recipe.protocol.slice_share:
             return (
                 f"The model '{self._recipe.name}' is trained for hard pulses alone, and would miss most of the myelin "
@@ -61,8 +63,6 @@ class Network:
 
     def _objection_to_pulses(self, plan: Plan) -> str | None:
         trained, settings = self._recipe.protocol, plan.settings
-        if settings.calibration not in (None, "none") and not self.takes_calibration:
-            return "is not trained to take a calibration"
         if settings.slice_profile == "hard" and trained.slice_share == 1:
             return "is trained for slice-selective pulses alone"
         narrowest, widest = REFOCUSING_WIDTHS

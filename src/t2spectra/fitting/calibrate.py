@@ -74,4 +74,4 @@ def pooled(parts: list[Evidence]) -> Calibration:
     with one_blas_thread:
         found = together.calibration()
     # A fault of one scan is found again when that scan is fitted.
-    return replace(found, scans=len(parts), faulty_echoes={})
+    return replace(found.for_others(), scans=len(parts))

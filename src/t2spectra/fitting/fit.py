@@ -74,12 +74,12 @@ def fit(
 def _calibration(source: Calibration | str | PathLike[str] | None) -> tuple[str | None, Calibration | None]:
     """The setting, and the calibration if one is given."""
     if isinstance(source, Calibration):
-        return "file", source
+        return "file", source.for_others()
     if source is None or str(source).lower() in ("scan", "none"):
         return None if source is None else str(source), None
     from t2spectra.io.results.calibration import read_calibration
 
-    return "file", read_calibration(str(source))
+    return "file", read_calibration(str(source)).for_others()
 
 
 def _denoised(decays: np.ndarray, found: Surveyed, progress: Progress) -> "list[Denoised] | None":

@@ -7,6 +7,7 @@ import numpy as np
 
 from t2spectra.calibration.scale import is_other_tissue, time_scale
 from t2spectra.core.calibration import Calibration
+from t2spectra.core.errors import InputError
 from t2spectra.core.noise import NoiseModel
 from t2spectra.core.plan import Plan
 from t2spectra.core.pulses import HIGHEST_ANGLE_DEG
@@ -121,9 +122,12 @@ def _calibrated(plan: Plan, evidence: "Evidence | None", given: Calibration | No
     asked, notes = plan.settings.calibration, []
     if given:
         is_other_kind = plan.settings.slice_profile not in ("auto", given.slice_profile)
-        found = evidence.under(given) if evidence else None if is_other_kind else replace(given, faulty_echoes={})
+        found = evidence.under(given) if evidence else None if is_other_kind else given
         if found:
             return replace(plan, calibration=found), []
+        if evidence is None:
+            kind = "2-D slices" if given.slice_pulses else "hard pulses"
+            raise InputError(f"The calibration is for {kind}, and these decays are not. Give one for their sequence.")
         asked, notes = "scan", [_CONTRADICTED]
     if evidence is None and asked == "scan":
         asked, notes = "none", [_UNCALIBRATED]

@@ -1,6 +1,5 @@
 """Files in, a calibration's file out: what `t2spectra calibrate` does."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from t2spectra.fitting.calibrate import calibrate
 from t2spectra.io.load import load
 from t2spectra.io.maps import load_map
 from t2spectra.io.results.calibration import read_calibration, write_calibration
-from t2spectra.io.staging import replacing
+from t2spectra.io.staging import named_output, replacing
 
 
 def calibrate_files(
@@ -30,10 +29,6 @@ def calibrate_files(
 ) -> Calibration:
     if masks and len(masks) != len(inputs):
         raise InputError(f"There are {len(inputs)} scans and {len(masks)} masks. Give one for each scan, or none.")
-    if os.path.lexists(output):
-        if not overwrite:
-            raise InputError(f"{output} exists. Choose another name, or add --overwrite.")
-        read_calibration(output)  # nothing else is ever replaced
 
     def scans() -> Iterator[tuple[Scan, np.ndarray | None]]:
         for number, path in enumerate(inputs):
@@ -42,7 +37,10 @@ def calibrate_files(
             yield scan, load_map(masks[number], scan, "mask")[0] if masks else None
         progress("Calibrating", 0, 1)
 
-    found = calibrate(scans(), **options)
-    with replacing(output) as path:
-        write_calibration(found, path)
+    with named_output(output, overwrite):
+        if output.exists():
+            read_calibration(output)  # nothing else is ever replaced
+        found = calibrate(scans(), **options)
+        with replacing(output) as path:
+            write_calibration(found, path)
     return found
