@@ -4,7 +4,7 @@
 
 Each person has a scanner and a grid of their own, and at each visit another pose, coil shading and SNR. Every second
 one loses myelin. The visits share a calibration, and are aligned and segmented as in a BIDS study; the tracts' labels
-are the true ones. The constants of `fitting/change.py` were chosen on seed 0.
+are the true ones. The constants of `fitting/change.py` were chosen on seeds 0 and 1.
 """
 
 import sys
@@ -67,5 +67,5 @@ def report(people: list[tuple[list[Visit], np.ndarray, float]]) -> None:
 
 
 if __name__ == "__main__":
-    count, seed = map(int, [*sys.argv[1:], *("12", "1")[len(sys.argv) - 1 :]])
+    count, seed = map(int, [*sys.argv[1:], *("24", "2")[len(sys.argv) - 1 :]])
     report([two_visits(number, seed) for number in range(count)])

@@ -18,7 +18,7 @@ BORROWED_BLOCKS = 8  # how much the whole scan's noise counts beside a region's 
 # `benchmarks/changes.py` checks these. The first is for the noise that the spatial step spreads from block to block.
 # The others are standard deviations that no number of voxels averages out: between two fits of the same tissue, and as
 # a share of the change, which a prior draws toward zero.
-SPREAD, VISIT_ERROR, SHRINKAGE = 1.35, 0.0007, 0.15
+SPREAD, VISIT_ERROR, SHRINKAGE = 1.55, 0.001, 0.1
 
 
 @dataclass(frozen=True, eq=False)
