@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from t2spectra.core.outputs import OUTPUTS, Output
 from t2spectra.fitting.verdict import quality_figures
 from t2spectra.report.group import FIGURES, outliers, write_group_report
 
@@ -202,12 +201,12 @@ def test_change_is_drawn_for_each_participant(page, rows):
     assert "From 0.040 to 0.043" in point_at(page, "#paired svg", dots(page, "#paired")[0][0])
 
 
-def test_the_measures_are_those_that_the_tables_hold(page, rows, monkeypatch):
-    monkeypatch.setitem(OUTPUTS, "sap", Output("sap", "Sap fraction", "fraction", ""))
-    scans, regions, changes = two_visits(rows, "sap")
+def test_the_measures_are_those_that_the_tables_hold(page, rows):
+    scans, regions, changes = two_visits(rows, "sap_fraction")
     write_group_report(scans, page.path, [row | {"ie_t2_ms_mean": "70.5"} for row in regions], changes=changes)
     page.open()
-    assert page.texts("#measure option") == ["Intra/extracellular T2 (ms)", "Sap fraction"]
+    assert page.texts("#measure option") == ["Sap fraction", "Intra/extracellular T2 (ms)"]
+    choose(page, "#measure", "Intra/extracellular T2 (ms)")
     assert set(page.texts("#region-means td")) == {"70.5"} and not page("#change").is_displayed()
     choose(page, "#measure", "Sap fraction")
     assert page("#change-title").text == "Change of Sap fraction" and len(page.all("#paired .course")) == 6

@@ -148,6 +148,25 @@ def test_another_tissue_has_its_own_names(bids, out, maps):
     assert 50 < float(read_table(out / "group.tsv")[0]["median_geometric_mean_t2_ms"]) < 80
 
 
+def test_a_labs_own_tissue_counts_by_its_content_and_its_folder_stays_out(bids, out, tmp_path):
+    (path := tmp_path / "Lorien/wood.toml").parent.mkdir()
+    text = 'method = "nnls"\nleads = ["sap_fraction"]\nwindows = [{name = "bound", up_to_ms = 40}, {name = "sap"}]'
+    for cutoff, expected in (("40", [THIRD]), ("40", []), ("35", [THIRD])):
+        path.write_text(text.replace("40", cutoff))
+        assert fitted(bids(*ONE, "--tissue", path, "--no-report")) == expected
+    assert 75 < np.median(read_map(out, "sub-02_desc-sapfraction_t2spectra")) < 95
+    assert bids(*ONE, level="group")[0] == 0 and "Sap fraction" in (out / "group_report.html").read_text()
+    assert not any(b"Lorien" in content for _, content in contents(out).values())
+    assert "for the brain" in bids(*ONE, "--tissue", path, "--brain")[2]
+
+
+def test_muscle_has_water_and_fat_maps(bids, out):
+    fitted(bids(*ONE, "--tissue", "muscle", "--no-report"))
+    assert 0.02 < np.nanmedian(read_map(out, "sub-02_desc-water_T2map")) < 0.1
+    assert json.loads((out / "sub-02/anat/sub-02_desc-fatfraction_t2spectra.json").read_text())["Tissue"] == "muscle"
+    assert not (out / "group_calibrations").exists()
+
+
 def test_several_label_images(bids, out, maps):
     write_image(maps, "sub-02_desc-halves_dseg", HALF + 1)
     write_image(maps, "sub-02_desc-slices_dseg", [3, 7])

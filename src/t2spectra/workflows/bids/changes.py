@@ -15,7 +15,8 @@ from t2spectra.report.rows import text_of, value_of
 from t2spectra.workflows.bids.finished import Finished, Row
 from t2spectra.workflows.bids.inputs import contrasts_of, read_scan
 
-_MEANING = ("tissue", "method", "model", "myelin_cutoff_ms", "cutoff_ms", "free_water_cutoff_ms")
+_CUTOFFS = ("myelin_cutoff_ms", "cutoff_ms", "free_water_cutoff_ms")
+_MEANING = ("tissue", "method", "model", *_CUTOFFS)
 _PHYSICS = ("echoes", "echo_spacing_ms", "first_echo_ms", "repetition_time_ms", "field_strength_t", "vendor")
 _VERDICTS = ("good", "doubtful", "poor")
 _NOT_OF_A_FIT = ("brain", "atlas", "atlas_names", "fitted_decays")
@@ -64,7 +65,10 @@ def _compared(first: Finished, later: Finished) -> list[Row]:
         )
         for scan in (first, later)
     )
-    facts = [scan.record["bids"]["recipe"] | scan.row for scan in (first, later)]
+    facts = [
+        scan.record["bids"]["recipe"] | {key: scan.record["settings"].get(key) for key in _CUTOFFS}
+        for scan in (first, later)
+    ]
     if unlike := [key for key in _MEANING if facts[0].get(key) != facts[1].get(key)]:
         raise InputError(f"They were fitted with another {unlike[0]}, so their maps mean different things.")
     rows = changes(before, after, _alignment(first, later))

@@ -12,6 +12,7 @@ from t2spectra.io.bids.derivatives import MNI, ScanFiles
 from t2spectra.io.files import write_json
 from t2spectra.io.nifti.volumes import VolumeFile
 from t2spectra.io.nifti.writer import write_image
+from t2spectra.workflows.anatomy.request import MNI_MAPS
 from t2spectra.workflows.bids.finished import Finished
 
 FOLDER = "group_maps"
@@ -21,7 +22,7 @@ def write_mean_maps(scans: Sequence[Finished], folder: Path) -> None:
     """Each participant counts once, by the mean of their scans; those graded poor are left out."""
     found: dict[str, list[tuple[str, Path]]] = {}
     for scan in scans:
-        for name in scan.units if scan.row["verdict"] != "poor" else ():
+        for name in MNI_MAPS if scan.row["verdict"] != "poor" else ():
             if path := scan.path(f"mni/{OUTPUTS[name].stem}.nii.gz"):
                 found.setdefault(name, []).append((scan.identity["participant_id"], path))
     for name, paths in found.items():
