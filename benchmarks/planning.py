@@ -46,7 +46,7 @@ def main() -> None:
     parser.add_argument("protocols", nargs="*", default=["20x10,3d,snr=100", "32x10,2d,snr=200"])
     parser.add_argument("--tissue", default="brain")
     parser.add_argument("--effect", type=float, default=-15)
-    parser.add_argument("--scanners", type=int, default=6, help="on which the study is run")
+    parser.add_argument("--scanners", type=int, default=8, help="on which the study is run")
     parser.add_argument("--own", action="store_true", help="calibrate each scan on itself, as the plan does not")
     arguments = parser.parse_args()
     for candidate in map(Candidate.written, arguments.protocols):

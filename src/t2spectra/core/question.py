@@ -75,7 +75,7 @@ class Question:
     power: float = option(0.8, "The chance of finding the change.", within=(0.5, 0.999))
     alpha: float = option(0.05, "The level of the two-sided test.", within=(1e-9, 0.2))
     time_scale: float = option(1.0, "A factor on the tissue's T2, such as 0.625 for brain at 7 T.", within=(0.2, 2))
-    scanners: int = option(6, "How many to simulate. More take longer, and narrow the ranges.", int, within=(3, 200))
+    scanners: int = option(10, "How many to simulate. More narrow the ranges.", int, within=(3, 200))
     seed: int = option(0, "Of the simulation.", int, within=(0, 2**32))
 
     def __post_init__(self) -> None:
