@@ -66,7 +66,6 @@ class Subject:
 class Visit:
     subject: Subject
     seed: int  # of how the body lies, and of the noise
-    height_mm: float = 0.0  # of the slice, over the peak of B1
 
 
 def scan_visits(visits: Sequence[Visit], protocol: Protocol, hardware: Hardware, snr: float) -> np.ndarray:
@@ -77,8 +76,8 @@ def scan_visits(visits: Sequence[Visit], protocol: Protocol, hardware: Hardware,
     scanners = {t1_ms: Scanner(protocol, own, hardware.phase_error_deg) for t1_ms, own in physics.items()}
     places_mm = VOXEL_MM * (np.argwhere(first.mask) - np.array(first.mask.shape) / 2)
     rngs, angles_deg = [np.random.default_rng(visit.seed) for visit in visits], []
-    for visit, rng in zip(visits, rngs, strict=True):
-        outwards = (np.square(places_mm - rng.normal(0, SHIFT_MM, 2)).sum(1) + visit.height_mm**2) / BODY_MM**2
+    for rng in rngs:
+        outwards = np.square(places_mm - rng.normal(0, SHIFT_MM, 2)).sum(1) / BODY_MM**2
         angles_deg.append(180 * hardware.b1 * rng.normal(1, B1_DRIFT) * (1 - first.b1_fall * outwards))
 
     # All visits at once, as the pulses then have to be simulated only once.

@@ -21,7 +21,6 @@ REGIONS = 40
 CHANGED_SHARE = 0.25  # of the tissue, at most, so that most of a changed region's neighbours are as they were
 # Visits are the slices of one image, and so share a calibration. This far apart, none is denoised with another.
 APART_MM = VOXEL_MM * THICK * 2**COARSER_SCALES
-HEIGHTS_MM = APART_MM * np.array([-1.5, -0.5, 0.5, 1.5])
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ def rehearse(candidate: Candidate, setting: Setting, question: Question, seed: i
     after = before.changed(1 + question.effect_percent / 100, changed)
     # The changed visit has the noise and B1 of the first, which leaves their difference to the change alone.
     one, two, three = np.random.default_rng([question.seed, seed, 1]).integers(2**62, size=3).tolist()
-    visits = list(map(Visit, (before, before, before, after), (one, two, three, one), HEIGHTS_MM))
+    visits = [Visit(before, one), Visit(before, two), Visit(before, three), Visit(after, one)]
     scan, mask = scan_of(visits, candidate, setting.hardware)
     result = fit(scan, mask=mask, **options)
     if question.measure not in result.voxels:
