@@ -102,14 +102,14 @@ def test_an_erratic_echo_is_left_out(flawed):
 @pytest.mark.parametrize("is_image", [True, False])
 @pytest.mark.parametrize("flag", [Flag.BLANKED, Flag.CLIPPED])
 def test_blanked_and_clipped_echoes_count_as_unknown(flag, is_image):
-    image = scanned(Hardware(b1=1.0))
-    limit = np.percentile(image[BRAIN.labels == WHITE][:, 0], 60)
-    image = np.minimum(image, limit) if flag == Flag.CLIPPED else image * (image > 0.15 * limit)
-    white = BRAIN.labels == WHITE
-    result = fit(image, TIMES, white) if is_image else fit(image[white], TIMES, slice_profile="hard")
-    flagged = result.voxels["flags"] & flag > 0
-    assert flagged.mean() > 0.3
-    assert abs(np.mean((result.voxels["mwf"] - BRAIN.mwf[white[MASK]])[flagged])) < 0.04
+    image, white = scanned(Hardware(b1=1.0)), BRAIN.labels == WHITE
+    limit = np.percentile(image[white][:, 0], 60)
+    spoilt = np.minimum(image, limit) if flag == Flag.CLIPPED else image * (image > 0.15 * limit)
+    result = fit(spoilt, TIMES, white) if is_image else fit(spoilt[white], TIMES, slice_profile="hard")
+    voxels, truth, flagged = result.voxels, BRAIN.mwf[white[MASK]], result.voxels["flags"] & flag > 0
+    assert flagged.mean() > 0.3 and np.mean(voxels["flags"][flagged] & Flag.UNEXPLAINED > 0) < 0.1
+    assert np.mean(((voxels["mwf_low"] < truth) & (truth < voxels["mwf_high"]))[flagged]) > 0.85
+    assert abs(np.mean((voxels["mwf"] - truth)[flagged])) < (0.04 if is_image else 0.08)
 
 
 def test_decays_that_were_divided_by_their_first_echo_are_not_clipped():

@@ -6,7 +6,7 @@ from typing import Any
 
 from t2spectra.core.errors import InputError
 from t2spectra.core.protocol import Protocol
-from t2spectra.core.settings import _checked, option
+from t2spectra.core.settings import checked_option, option
 
 FIT_OPTIONS = ("tissue", "method", "model", "spatial", "threads")
 _WRITTEN = re.compile(r"(\d{1,9})x(\d*\.?\d+)(?:ms)?(?:,([23])-?d)?(?:,snr[=:]?(\d*\.?\d+))?(?:,([23])-?d)?")
@@ -15,7 +15,7 @@ _WRITTEN = re.compile(r"(\d{1,9})x(\d*\.?\d+)(?:ms)?(?:,([23])-?d)?(?:,snr[=:]?(
 def _check(options: Any) -> None:
     for field in fields(options):
         if (value := getattr(options, field.name)) is not None or field.default is not None:
-            object.__setattr__(options, field.name, _checked(field.name, value, **field.metadata))
+            object.__setattr__(options, field.name, checked_option(field.name, value, **field.metadata))
 
 
 @dataclass(frozen=True)

@@ -197,7 +197,7 @@ class Settings:
             value = getattr(self, setting.name)
             if value is None and setting.default is None:
                 continue
-            value = _checked(setting.name, value, **setting.metadata)
+            value = checked_option(setting.name, value, **setting.metadata)
             object.__setattr__(self, setting.name, value)
             only = setting.metadata["only"]
             if only not in (None, self.method) and value != setting.default:
@@ -259,7 +259,7 @@ def _way_out(unknown: str, names: list[str]) -> str:
     return f"Did you mean {close[0]!r}?" if close else f"Its options are: {', '.join(names)}."
 
 
-def _checked(
+def checked_option(
     name: str, value: Any, kind: Any, choices: tuple[str, ...], within: tuple[float, float] | None, **_: Any
 ) -> Any:
     if choices:

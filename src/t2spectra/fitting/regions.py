@@ -16,9 +16,9 @@ from t2spectra.fitting.estimate import VoxelFit
 from t2spectra.fitting.plan import method_of
 from t2spectra.physics.magnitude import without_floor
 
-# Of a voxel's margin, the part that a whole region shares; and what NNLS is off by in any number of voxels.
-# `benchmarks/scanners.py` prints the values that hold 90% of the truths.
-SHARED_ERROR, NNLS_BIAS = 0.65, 0.03
+# Of a voxel's margin, the part that a whole region shares; and what NNLS is off by in any number of voxels, without a
+# calibration and with one. `benchmarks/scanners.py` prints the factor by which they miss holding 90% of the truths.
+SHARED_ERROR, NNLS_BIAS = 0.65, (0.06, 0.02)
 VOXELS_A_SAMPLE = 25  # about a patch of the spatial step, whose voxels share their noise
 
 
@@ -121,7 +121,11 @@ def _margin(result: Result, name: str, rows: np.ndarray) -> float:
             shared = max(shared, Z_90 * pulse_error(result.plan) * float(np.mean(voxels[name][rows])))
     else:
         own = Z_90 * _mean_sd_median(voxels[name][rows])[1]
-        shared = float(np.hypot(NNLS_BIAS, found.mwf_margin if found else 0)) if name == "mwf" else 0
+        shared = (
+            float(np.hypot(NNLS_BIAS[bool(result.plan.applied)], found.mwf_margin if found else 0))
+            if name == "mwf"
+            else 0
+        )
     ignored = abs(found.textbook_error or 0) if found else 0
     return float(np.sqrt(shared**2 + max(own**2 - shared**2, 0) / independent)) + ignored
 
