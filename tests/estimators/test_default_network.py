@@ -56,11 +56,11 @@ def test_the_interval_is_calibrated_at_any_cutoff(echoes, snr, cutoff, rng):
 
 
 def test_what_the_user_knows_of_the_pulses_helps(rng):
-    mwf = rng.uniform(0.05, 0.3, 1500)
-    signal = rician(clean_image(mwf, USUAL, 150, SliceProfile(1.1)), 0.003, rng)
+    pools = load_prior("broad").draw(4000, rng)
+    mwf, signal = true_mwf(pools), rician(Scanner(USUAL).decays(pools, 150, SliceProfile(1.0)), 0.01, rng)
     wrong, untold, told = (
         rmse(fit(signal, USUAL.echo_times_ms, **known).mwf, mwf)
-        for known in ({"slice_profile": "hard"}, {}, {"refocusing_width": 1.1, "flip_angle_deg": 150})
+        for known in ({"slice_profile": "hard"}, {}, {"refocusing_width": 1.0, "flip_angle_deg": 150})
     )
     assert told < untold < 0.8 * wrong
 

@@ -179,11 +179,12 @@ def test_a_saved_fit_keeps_its_calibration_and_verdict(flawed, tmp_path):
     assert (again.calibration, again.checks, again.plan.noise) == (flawed.calibration, flawed.checks, flawed.plan.noise)
 
 
-def test_a_bright_second_echo_of_a_real_brain_is_not_taken_for_a_low_angle(data):
+@pytest.mark.parametrize(("echo", "gain"), [(2, 1.05), (2, 1.15), (2, 0.95), (3, 0.95)])
+def test_a_faulty_early_echo_of_a_real_brain_is_not_taken_for_another_angle(data, echo, gain):
     scan, mask = load(data / "brain/echoes.nii.gz", echo_spacing_ms=7), nib.load(data / "brain/mask.nii.gz").get_fdata()
-    for gain in (1.05, 1.15):
-        result = fit(scan.signal[..., :32] * np.r_[1, gain, np.ones(30)], scan.echo_times_ms[:32], mask)
-        assert result.calibration.faulty_echoes == pytest.approx({2: gain}, abs=0.015)
+    gains = np.where(np.arange(1, 33) == echo, gain, 1)
+    result = fit(scan.signal[..., :32] * gains, scan.echo_times_ms[:32], mask)
+    assert result.calibration.faulty_echoes == pytest.approx({echo: gain}, abs=0.015)
 
 
 def test_a_real_brain_holds_still_when_its_first_echo_does_not(data):

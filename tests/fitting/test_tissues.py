@@ -102,7 +102,7 @@ def test_a_labs_own_file_names_the_outputs_and_is_not_needed_to_reopen(rng, tmp_
     result = t2spectra.open_result(tmp_path / "out")
     assert result.bound_fraction == pytest.approx([0.4, 0.2], abs=0.04)
     assert result.bulk_t2_ms == pytest.approx(90, rel=0.1)
-    assert str(tmp_path) not in (tmp_path / "out/fit.json").read_text()
+    assert "cartilage" not in (tmp_path / "out/fit.json").read_text() + (tmp_path / "out/report.html").read_text()
 
 
 @pytest.mark.parametrize(

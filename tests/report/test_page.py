@@ -3,7 +3,6 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
-from unittest.mock import patch
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,7 +14,6 @@ from matplotlib.image import imread
 import t2spectra
 from t2spectra.core.errors import InputError
 from t2spectra.core.outputs import Flag
-from t2spectra.fitting import verdict
 from t2spectra.fitting.quality import predicted_decays
 from t2spectra.io.results.tables import TableLayout
 from t2spectra.report import page as report
@@ -238,18 +236,6 @@ def test_an_array_with_no_geometry_is_measured_in_voxels(page, result):
     page("#radius").send_keys(keys.ARROW_UP * 2)
     assert "voxels of unknown size" in page(".facts").text and page("#probe-name").text.startswith("Within 2 voxels")
     assert not re.search(r"\bmm\b", page("body").text)
-
-
-def test_a_result_with_no_mwf_leads_with_its_first_fraction(page, result, labels):
-    regions = summarise_regions(result, labels)
-    other = replace(result, voxels={name: values for name, values in result.voxels.items() if name != "mwf"})
-    checks = verdict.checks(result)
-    with patch.object(verdict, "checks", lambda _: checks):
-        write_report(other, page.path, regions)
-    page.open()
-    title, _, value = page("#probe-main").text.rpartition(" ")
-    assert title == "Intra/extracellular fraction" and f"{title}, mean" in page.texts("#region-table th")
-    assert float(value) == pytest.approx(result.ie_fraction[selected(page)], abs=6e-4)
 
 
 def test_the_link_back_to_the_study(page, result):

@@ -24,7 +24,8 @@ PRIORS = np.array([
 ])  # fmt: skip
 JITTER = 3e-4, 4e-3  # the least and most scatter of the later echoes' gains
 FAULT_GAIN, FAULT_SCORE = 0.015, 5.0  # an echo that is this far off, and this many times the jitter, is faulty
-SECOND, BRIGHT_SECOND, EVIDENCE_FOR_FAULT = GAINS + 1, 0.12, 3.0  # its place, a log gain to start at, a log ratio
+SECOND, THIRD = GAINS + 1, GAINS + 2
+BRIGHT, DIM, EVIDENCE_FOR_FAULT = 0.12, -0.06, 3.0  # log gains to start at, and a log ratio
 EVEN_RATIO = 0.98  # nearer to 1 than any sequence is set, or than a scan can tell from a short T1
 NOTABLE_STRAY, MOST_TEMPERING = 1e-3, 8.0
 # The later ratio, the refocusing width and the first echo's gain. In 2-D they trade against each other.
@@ -73,17 +74,24 @@ def search(problem: Problem, time_scale: float = 1.0, held: dict[int, float] | N
         priors[index, [0, 2, 3]] = value
     starts = STARTS[problem.two_d][: 1 if GAINS in held else None]
     found = _from_starts(problem, priors, starts, np.zeros(len(priors), bool))
-    if not found.faulty[SECOND] and found.stray > NOTABLE_STRAY and (problem.two_d or not found.nears_180):
-        # A bright second echo passes for a low flip angle with much myelin, and no step leads out of that.
-        bright, faulty = priors.copy(), found.faulty | (np.arange(len(priors)) == SECOND)
-        bright[SECOND, 0] = BRIGHT_SECOND
-        rival = _from_starts(problem, bright, starts[:1], faulty)
-        if rival.faulty[SECOND] and np.diff(log_evidence([found, rival]))[0] > EVIDENCE_FOR_FAULT:
-            found = rival
+    rivals = [found]
+    for place, gain in _suspects(found, problem.two_d):
+        suspecting, faulty = priors.copy(), found.faulty | (np.arange(len(priors)) == place)
+        suspecting[place, 0] = gain
+        if (rival := _from_starts(problem, suspecting, starts[:1], faulty)).faulty[place]:
+            rivals.append(rival)
+    found = rivals[int((log_evidence(rivals) - EVIDENCE_FOR_FAULT * (np.arange(len(rivals)) > 0)).argmax())]
     if found.faulty.any():  # they may have misled the choice of a start
         priors[found.faulty, 0] = found.values[found.faulty]
         found = _from_starts(problem, priors, starts, found.faulty)
     return replace(found, faulty=found.faulty & (np.abs(found.values) > FAULT_GAIN))
+
+
+def _suspects(found: Estimate, two_d: bool) -> list[tuple[int, float]]:
+    """A faulty early echo passes for another flip angle and other myelin, and no step leads out of that."""
+    suspects = [(place, DIM) for place in (SECOND, THIRD) if found.values[place] < -found.jitter]
+    suspects += [(SECOND, BRIGHT)] * (two_d or not found.nears_180)
+    return [(place, gain) for place, gain in suspects if found.stray > NOTABLE_STRAY and not found.faulty[place]]
 
 
 def _from_starts(

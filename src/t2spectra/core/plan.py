@@ -3,16 +3,25 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 
 from t2spectra.core.calibration import Calibration
 from t2spectra.core.noise import NoiseModel
 from t2spectra.core.protocol import Protocol
-from t2spectra.core.pulses import T1_MS, Physics, Pulses, SliceProfile
+from t2spectra.core.pulses import T1_MS, Physics, Pulses, SincPulses, SliceProfile
 from t2spectra.core.settings import Settings
-from t2spectra.core.tissue import BRAIN, MeasuredPools, Pool, Tissue
+from t2spectra.core.tissue import BRAIN, Pool, Tissue
 
 Origin = Literal["given", "header", "model", "estimated", "default"]
+
+
+class MeasuredPools(msgspec.Struct, frozen=True):
+    """What an image shows of its pulses and pools."""
+
+    slice_pulses: SincPulses | None  # None is hard pulses
+    pools: tuple[Pool, ...]
+    pure_voxels: int = 0  # on which a pool was calibrated
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from t2spectra.core.errors import InputError
-from t2spectra.core.protocol import Protocol
 from t2spectra.core.settings import checked_option, option
+
+if TYPE_CHECKING:
+    from t2spectra.core.protocol import Protocol
 
 FIT_OPTIONS = ("tissue", "method", "model", "spatial", "threads")
 _WRITTEN = re.compile(r"(\d{1,9})x(\d*\.?\d+)(?:ms)?(?:,([23])-?d)?(?:,snr[=:]?(\d*\.?\d+))?(?:,([23])-?d)?")
@@ -45,7 +47,9 @@ class Candidate:
             raise InputError(f"In the protocol {text}, {error}") from error
 
     @property
-    def protocol(self) -> Protocol:
+    def protocol(self) -> "Protocol":
+        from t2spectra.core.protocol import Protocol  # `--help` comes here, and needs no NumPy
+
         return Protocol.regular(self.echoes, self.spacing_ms)
 
     def __str__(self) -> str:

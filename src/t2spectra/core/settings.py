@@ -235,8 +235,9 @@ class Settings:
     def recorded(self) -> dict[str, Any]:
         """As outputs give them: a file's path can tell of a patient or a site."""
         calibration = self.calibration if self.calibration in (None, "scan", "none") else "file"
-        files = {"tissue": Path(self.tissue).name, "model": Path(self.model).name, "calibration": calibration}
-        return asdict(self) | files
+        named = {"tissue": self.tissue, "model": self.model}
+        files = {key: "file" for key, name in named.items() if Path(name).stem != name}
+        return asdict(self) | files | {"calibration": calibration}
 
 
 _NETWORK_IS_FIXED = (

@@ -9,7 +9,6 @@ import msgspec
 from t2spectra.core.errors import InputError
 from t2spectra.core.outputs import OUTPUTS, window_outputs
 from t2spectra.core.paths import expanded
-from t2spectra.core.pulses import SincPulses
 
 SHIPPED = {path.stem: path for path in sorted((Path(__file__).parent.parent / "tissues").glob("*.toml"))}
 LARGEST_FILE_BYTES = 2**16
@@ -30,14 +29,6 @@ class Pool(_Table, frozen=True):
     t1_ms: Time
     lobes: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0  # if it has two, each lies this far from it in log T2
     calibrate: bool = False  # whether it is the same throughout a scan, and is measured where it is pure
-
-
-class MeasuredPools(_Table, frozen=True):
-    """What an image shows of its pulses and pools."""
-
-    slice_pulses: SincPulses | None  # None is hard pulses
-    pools: tuple[Pool, ...]
-    pure_voxels: int = 0  # on which a pool was calibrated
 
 
 class Window(_Table, frozen=True):
@@ -142,7 +133,7 @@ def _read(path: Path) -> Tissue:
         values = msgspec.toml.decode(path.read_text("utf-8-sig"))
     except (OSError, ValueError, msgspec.DecodeError) as error:
         raise InputError(f"{path} cannot be read as TOML: {error}.") from error
-    return tissue_from({"name": path.stem} | values, path)
+    return tissue_from({"name": path.stem if path in SHIPPED.values() else "custom"} | values, path)
 
 
 def tissue_from(values: dict[str, Any], source: object) -> Tissue:

@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import structs
 from scipy.optimize import minimize
 
-from t2spectra.core.plan import Plan
+from t2spectra.core.plan import MeasuredPools, Plan
 from t2spectra.core.pulses import SincPulses
-from t2spectra.core.tissue import MeasuredPools, Pool
+from t2spectra.core.tissue import Pool
 from t2spectra.estimators.base import Decays
 from t2spectra.estimators.pools import PoolsEstimator, Posterior
 

@@ -21,7 +21,7 @@ MODEL_ERROR = 5e-4  # of the largest echo: what the tables leave, however low th
 PULSE_ERROR = 0.02  # of log T2: what the shapes of 2-D pulses leave open; benchmarks/tissues.py shows it as a bias
 MOST_STEPS = 20
 # A voxel's unknowns. Each pool has an amount, and the mean and the variance of its log T2.
-AMOUNTS, CENTRES, VARIANCES, ANGLE, SELECTIVITY = slice(0, 2), slice(2, 4), slice(4, 6), 6, 7
+AMOUNTS, ANGLE, SELECTIVITY = slice(0, 2), 6, 7
 _LONGEST_STEP = np.array([1, 1, 0.3, 0.3, 0.15, 0.15, 20, 0.4], np.float32)
 _PROBES = 1.0, 0.05  # of the angle and of the selectivity
 

@@ -193,7 +193,7 @@ def _echoes(result: Result, worst: float, snr: float) -> Check:
     elif np.isnan(worst):
         finding = "How well the echoes fit is unknown."
     else:
-        finding = f"No echo strays from the fit by more than {value} of the signal."
+        finding = f"No echo strays from the fit by more than {value.removeprefix('under ')} of the signal."
     advice = "Check the echoes' times, order and scaling, and the slice profile; or leave one out with --echoes."
     return Check("echo_misfit", "Worst echo", value, graded(worst, limits), finding, advice)
 

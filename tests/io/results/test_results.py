@@ -40,7 +40,7 @@ def test_the_record_explains_each_file_and_names_no_folder(tmp_path):
     record = json.loads(text)
     assert {about["file"] for about in record["outputs"].values()} == {path.name for path in tmp_path.glob("*.gz")}
     assert all(about["unit"] and about["meaning"] for about in record["outputs"].values())
-    assert record["settings"]["model"] == "own.onnx"
+    assert record["settings"]["model"] == "file"
     assert "zebedee" not in text
 
 

@@ -8,11 +8,11 @@ import msgspec
 
 from t2spectra.core.checks import Check, Grade
 from t2spectra.core.noise import NoiseModel
-from t2spectra.core.plan import Plan
+from t2spectra.core.plan import MeasuredPools, Plan
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.result import Result
 from t2spectra.core.settings import Settings
-from t2spectra.core.tissue import BRAIN, MeasuredPools, Tissue
+from t2spectra.core.tissue import BRAIN, Tissue
 from t2spectra.io.results.calibration import as_record, from_record
 
 

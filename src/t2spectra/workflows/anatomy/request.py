@@ -62,5 +62,7 @@ class AnatomyRequest:
             check_file(path)
         for path in filter(None, self.label_names[len(self.labels) :]):
             raise InputError(f"{path} names regions, but there is no label image for it. Add --labels FILE.")
+        if self.voxelwise and not self.paths:
+            raise InputError("--voxelwise would do nothing: it needs a mask, labels or lesions. Drop it.")
         if self.atlas_names and not self.atlas:
             raise InputError(f"{self.atlas_names} names regions, but there is no atlas. Add --atlas FILE.")
