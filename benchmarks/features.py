@@ -41,7 +41,7 @@ READERS = {
     "table": "decays.tsv",
 }
 TOO_LARGE = {("read-matlab", "tenfold"), ("read-table", "tenfold")}  # for their formats
-IMAGES_ONLY = {"spatial", "degibbs", "regions", "bids"}
+IMAGES_ONLY = {"spatial", "uncalibrated", "degibbs", "regions", "bids"}
 
 FIT = f"fit scan.nii.gz --echo-spacing {SPACING_MS} --mask mask.nii.gz -o out"
 MAPS_ONLY = "--no-report --no-distribution"
@@ -76,10 +76,13 @@ def fitting(size: str, **options: object) -> Callable[[], object]:
 
 
 def whole(size: str) -> Callable[[], object]:
+    from t2spectra.workflows.anatomy.request import AnatomyRequest
     from t2spectra.workflows.fit_files import fit_files
 
-    options = {"reading": {"echo_spacing_ms": SPACING_MS}, "mask": Path("mask.nii.gz"), "overwrite": True}
-    return partial(fit_files, [Path("scan.nii.gz")], Path("out"), **options)
+    options = {"reading": {"echo_spacing_ms": SPACING_MS}, "overwrite": True}
+    return partial(
+        fit_files, [Path("scan.nii.gz")], Path("out"), anatomy=AnatomyRequest(mask=Path("mask.nii.gz")), **options
+    )
 
 
 def writing(size: str) -> Callable[[], object]:
@@ -168,9 +171,13 @@ FEATURES = {
         )
         for kind, name in READERS.items()
     },
-    "resample": Feature(f"{FIT} --mask mask_flipped.nii.gz --no-spatial {MAPS_ONLY}", resampling),
+    "resample": Feature(f"{FIT.replace('mask.nii', 'mask_flipped.nii')} --no-spatial {MAPS_ONLY}", resampling),
     "network": Feature(f"{FIT} --no-spatial {MAPS_ONLY}", partial(fitting, spatial=False)),
     "spatial": Feature(f"{FIT} {MAPS_ONLY}", fitting),
+    "uncalibrated": Feature(
+        f"{FIT} --calibration none --slice-profile hard {MAPS_ONLY}",
+        partial(fitting, calibration="none", slice_profile="hard"),
+    ),
     "degibbs": Feature(f"{FIT} --degibbs {MAPS_ONLY}", partial(fitting, degibbs=True)),
     **{
         f"nnls-{rule}": Feature(

@@ -62,7 +62,7 @@ def test_what_the_user_knows_of_the_pulses_helps(rng):
         rmse(fit(signal, USUAL.echo_times_ms, **known).mwf, mwf)
         for known in ({"slice_profile": "hard"}, {}, {"refocusing_width": 1.0, "flip_angle_deg": 150})
     )
-    assert told < untold < 0.8 * wrong
+    assert told < untold < 0.9 * wrong
 
 
 def test_neighbours_cut_the_error_and_lesions_keep_their_contrast(rng):

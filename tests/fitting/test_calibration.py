@@ -105,7 +105,10 @@ def test_blanked_and_clipped_echoes_count_as_unknown(flag, is_image):
     image, white = scanned(Hardware(b1=1.0)), BRAIN.labels == WHITE
     limit = np.percentile(image[white][:, 0], 60)
     spoilt = np.minimum(image, limit) if flag == Flag.CLIPPED else image * (image > 0.15 * limit)
-    result = fit(spoilt, TIMES, white) if is_image else fit(spoilt[white], TIMES, slice_profile="hard")
+    given = spoilt if is_image else spoilt[white]
+    given.flags.writeable = False
+    result = fit(given, TIMES, white) if is_image else fit(given, TIMES, slice_profile="hard")
+    assert np.isfinite(result.decays).all()
     voxels, truth, flagged = result.voxels, BRAIN.mwf[white[MASK]], result.voxels["flags"] & flag > 0
     assert flagged.mean() > 0.3 and np.mean(voxels["flags"][flagged] & Flag.UNEXPLAINED > 0) < 0.1
     assert np.mean(((voxels["mwf_low"] < truth) & (truth < voxels["mwf_high"]))[flagged]) > 0.85

@@ -50,12 +50,12 @@ def fit(
     gathered = gather(scan, mask, b1, positions, settings, progress)
     with one_blas_thread:  # its matrices are small, and threads would only wait for each other
         unknown, found = gathered.unknown, survey(scan, plan, gathered, method, given, peers)
-    plan, gathered, decays = found.plan, found.gathered, found.gathered.complete_decays()
-    noise, denoised = found.noise.noise if found.noise else None, _denoised(decays, found, progress)
-    notes, voxel_fit = [*scan.notes, acquired.assumption, *found.notes], VoxelFit(plan, method)
-    del found  # its lattice is as large as several maps
-
-    result = voxel_fit.result(gathered.mask, decays, gathered.angles_deg, noise, denoised, progress)
+    gathered, noise = found.gathered, found.noise.noise if found.noise else None
+    notes, voxel_fit = [*scan.notes, acquired.assumption, *found.notes], VoxelFit(found.plan, method)
+    with gathered.complete_decays() as decays:
+        denoised = _denoised(decays, found, progress)
+        del found  # its lattice is as large as several maps
+        result = voxel_fit.result(gathered.mask, decays, gathered.angles_deg, noise, denoised, progress)
     if len(gathered.unknown.rows):
         voxel_fit.complete(result.voxels, gathered.decays, gathered.angles_deg, gathered.unknown)
     result.voxels["flags"][unknown.rows] |= unknown.flags
@@ -66,7 +66,6 @@ def fit(
         sources=scan.sources,
         warnings=(*filter(None, notes), *result.warnings),
         layout=scan.layout,
-        decays=gathered.decays,
     )
     return replace(result, checks=judge(result))
 

@@ -1,6 +1,7 @@
 """Gathering the voxels to fit, and refusing arrays that cannot be a scan."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -31,13 +32,16 @@ class Gathered:
         decays, air = (rows.take(echoes, axis=1) for rows in (self.decays, self.air))
         return replace(self, decays=decays, air=air, unknown=self.unknown.keep(echoes))
 
-    def complete_decays(self) -> np.ndarray:
-        """With NaN for those that lack an echo, so that they touch no other."""
-        if not len(self.unknown.rows):
-            return self.decays
-        decays = self.decays.copy()
-        decays[self.unknown.rows] = np.nan
-        return decays
+    @contextmanager
+    def complete_decays(self) -> Iterator[np.ndarray]:
+        """Meanwhile those that lack an echo are NaN, so that they touch no other. A copy would cost much memory."""
+        rows = self.unknown.rows
+        if not len(rows):
+            yield self.decays
+            return
+        hidden, self.decays[rows] = self.decays[rows], np.nan
+        yield self.decays
+        self.decays[rows] = hidden
 
 
 def gather(
@@ -56,7 +60,10 @@ def gather(
         air = air_voxels(magnitude(scan.signal[..., 0]), mask)
     measured, decays, air_rows = _read(scan, mask, air, positions, settings, progress)
     _check_order(measured)
-    return Gathered(mask, decays, air_rows, find_unknown(measured), angles_deg)
+    unknown = find_unknown(measured)
+    if len(unknown.rows) and isinstance(scan.signal, np.ndarray) and np.may_share_memory(decays, scan.signal):
+        decays = decays.copy()  # the user's own array is never written to
+    return Gathered(mask, decays, air_rows, unknown, angles_deg)
 
 
 def as_scan(signal: Scan | ArrayLike, echo_times_ms: ArrayLike | None) -> Scan:

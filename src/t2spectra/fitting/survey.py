@@ -90,12 +90,13 @@ def inspect(scan: Scan, plan: Plan, gathered: Gathered, method: Method) -> Surve
     found, settings = Surveyed(plan, gathered), plan.settings
     if scan.is_image and (common := gathered.unknown.common(len(gathered.decays))):
         found = found.without(common, method) or found
-    plan, decays, noise = found.plan, found.gathered.complete_decays(), None
+    plan, decays, noise = found.plan, found.gathered.decays, None
     if scan.is_image:
         from t2spectra.spatial.survey import survey_noise
 
         place = gathered.mask, scan.voxel_size_mm
-        noise = survey_noise(decays, *place, plan.protocol, settings.coils, settings.threads, found.gathered.air)
+        with found.gathered.complete_decays() as whole:
+            noise = survey_noise(whole, *place, plan.protocol, settings.coils, settings.threads, found.gathered.air)
     if noise is None:
         coils = settings.coils or (0 if is_signed(decays[:: len(decays) // 5000 + 1]) else 1)
         return replace(found, plan=replace(plan, noise=NoiseModel(coils)))
