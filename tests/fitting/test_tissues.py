@@ -7,10 +7,11 @@ import t2spectra
 from t2spectra import InputError
 from t2spectra.core.checks import Grade
 from t2spectra.core.protocol import Protocol
-from t2spectra.core.pulses import Physics, Pulses, SliceProfile
+from t2spectra.core.pulses import Physics, Pulses, SincPulses, SliceProfile
 from t2spectra.core.spectrum import peaks
 from t2spectra.fitting.quality import predicted_decays
 from t2spectra.physics.dictionary import dictionary
+from t2spectra.simulation.decays import rician
 
 CARTILAGE = """
 leads = ["bound_fraction"]
@@ -189,3 +190,14 @@ def test_the_real_calf_is_even_and_its_fat_is_fat(data):
     water_t2 = np.where(result.fat_fraction < 0.2, result.water_t2_ms, np.nan)
     assert np.nanmedian(water_t2[:128]) == pytest.approx(np.nanmedian(water_t2[128:]), abs=1.2)
     assert np.median(result.fat_fraction[80:90, 32:35]) > 0.85
+
+
+def test_without_pure_fat_water_t2_does_not_follow_the_fat(rng):
+    protocol, pulses, fat = Protocol.regular(16, 10), Pulses(SincPulses(1.25, 3.5, 3)), np.linspace(0, 0.55, 36)
+    water, fatty = (
+        dictionary(protocol, t2_ms, np.linspace(145, 190, 36), Physics(pulses, t1_ms))[:, 0]
+        for t2_ms, t1_ms in ((34, 1300), (160, 380))
+    )
+    image = rician(np.float32(water + fat[:, None, None] * (fatty - water)), 0.005, rng)
+    result = t2spectra.fit(image, protocol.echo_times_ms, tissue="muscle", slice_profile="2d")
+    assert result.water_t2_ms.reshape(4, -1).mean(1) == pytest.approx(34, abs=1.5) and result.verdict != "good"

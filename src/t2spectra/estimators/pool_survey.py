@@ -25,6 +25,9 @@ SAME_WATER = 0.1, 0.25
 PURE_SCATTER = 0.04  # of log T2, between where a pool was measured and where it is mixed
 SPLIT = 0.7  # of the variance, between two lobes, which real fat has
 TRIALS = 36
+ALIKE = 0.04  # of the first pool's log T2, between voxels
+# Of the logs of the two pools' T2, the second's width, the first's T1 and the refocusing width.
+MIXED_SCATTER, MIXED_STEPS = np.array([0.2, 0.3, 1.0, 0.7, 0.3]), np.array([0.03, 0.25, -1.2, 0.5, 0.1])
 # The first pool's apparent T1 over its true one, the refocusing width, and the pulses' time-bandwidth product.
 # Magnetisation transfer makes stimulated echoes fade up to twenty times as fast as T1 would.
 START, LOWEST, HIGHEST, SCATTER = np.log([[0.4, 1.3, 3.5], [0.04, 0.8, 1.8], [1, 3.5, 8], [3, 1.4, 1.5]])
@@ -65,13 +68,47 @@ def measure_pools(plan: Plan, sample: Decays) -> Plan:
         just_below = is_clear & (kept < bottom) & (kept > 2 * bottom - top)
         tolerance = SAME_WATER[0] if is_pure.sum() > 1.5 * just_below.sum() else SAME_WATER[1]
         plan = _unless_mixed(plan, pure, sample.rows(_some(is_lean)), tolerance)
+    fatty = is_clear & (found.share > LEAN)
+    if plan.measured and plan.pools[1].calibrate and not plan.measured.pure_voxels and fatty.sum() >= FEWEST_VOXELS:
+        plan = _from_mixtures(plan, sample.rows(_some(is_clear, 2 * VOXELS)))
     profile = plan.physics.pulses.profile
     return plan.settle("estimated", refocusing_width=profile.refocusing_width if profile else None)
 
 
-def _some(chosen: np.ndarray) -> np.ndarray:
+def _from_mixtures(plan: Plan, decays: Decays) -> Plan:
+    """With no pure voxel, the second pool and the pulses are those that leave the first pool most alike in all."""
+    assert plan.measured
+    (first, second), shaped = plan.pools, plan.measured.slice_pulses
+
+    def planned(values: np.ndarray, scatter: float) -> Plan:
+        first_ms, second_ms, width, t1_ms, refocused = np.exp(values).tolist()
+        pools = (
+            structs.replace(first, t2_ms=first_ms, t1_ms=t1_ms, scatter=scatter),
+            structs.replace(second, t2_ms=second_ms, width=width, scatter=PURE_SCATTER),
+        )
+        pulses = shaped and replace(shaped, refocusing_width=plan.settings.refocusing_width or refocused)
+        return replace(plan, measured=MeasuredPools(pulses, pools))
+
+    found = PoolsEstimator(plan).posterior(decays)
+    lean = found.mode[found.share <= np.percentile(found.share, 25), 2]
+    refocused = shaped.refocusing_width if shaped else 1
+    start = np.r_[np.median(lean), np.log([second.t2_ms, second.width, first.t1_ms, refocused])]
+
+    def cost(values: np.ndarray) -> float:
+        prior = np.square((values - start) / MIXED_SCATTER).sum()
+        return float(PoolsEstimator(planned(values, ALIKE)).posterior(decays).cost.sum() + prior)
+
+    simplex = np.vstack([start + MIXED_STEPS * [0, 1, 1, 0, 0], start + np.diag(MIXED_STEPS)])
+    options = {"initial_simplex": simplex, "maxfev": 3 * TRIALS, "xatol": 0.03, "fatol": 1}
+    # A pool that is shorter or broader than this would take in the first, and fit as well.
+    longest_t1 = np.log(plan.tissue.pools[0].t1_ms)
+    limits = [(None, None), (start[1], None), (None, start[2]), (None, longest_t1), (None, None)]
+    return planned(minimize(cost, start, method="Nelder-Mead", bounds=limits, options=options).x, first.scatter)
+
+
+def _some(chosen: np.ndarray, count: int = VOXELS) -> np.ndarray:
     rows = np.flatnonzero(chosen)
-    return rows[:: len(rows) // VOXELS + 1]
+    return rows[:: len(rows) // count + 1]
 
 
 def _kept(decays: Decays) -> np.ndarray:
