@@ -18,7 +18,7 @@ def tissue_t2_ms(log_t2: np.ndarray, share: np.ndarray, voxels: np.ndarray) -> f
     if len(main) < 0.4 * voxels.sum():
         return None
     low, middle, high = np.percentile(main, [30, 50, 70])
-    return float(np.exp(middle)) if high - low < 0.6 else None
+    return float(np.exp(middle)) if high - low < 0.9 else None
 
 
 def is_other_tissue(one: Calibration | None, other: Calibration) -> bool:
