@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from nibabel.affines import apply_affine
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
@@ -32,7 +33,7 @@ def label_fit(contrasts: Contrasts, labels: np.ndarray) -> LabelFit:
     if len(kinds) < LEAST_FACES:
         return LabelFit(in_air)
     grid = contrasts.early
-    points = sides.reshape(-1, 3) @ grid.affine[:3, :3].T + grid.affine[:3, 3]
+    points = apply_affine(grid.affine, sides.reshape(-1, 3))
     centre = points.mean(0)
     radius = np.linalg.norm(points - centre, axis=1).mean()
     # The root tames fluid, whose edges would drown all others.

@@ -76,8 +76,8 @@ def _judge(fixed: Sequence[Volume], region: np.ndarray, moving: Volume) -> Calla
         if sizes[0] > 1.5 or sizes[-1] < 0.6:
             return 0.0
         seen = np.zeros(where.shape, np.float32)
-        seen[where] = other.at(apply_affine(matrix, points))
-        covered = other.covers(apply_affine(matrix, points))
+        moved = apply_affine(matrix, points)
+        seen[where], covered = other.at(moved), other.covers(moved)
         wanted = detail(seen)
         if covered.sum() < max(0.2 * len(covered), 50) or not wanted.any():
             return 0.0

@@ -14,6 +14,7 @@ from t2spectra.core.calibration import Calibration
 from t2spectra.core.protocol import Protocol
 from t2spectra.physics.dictionary import dictionary
 from t2spectra.physics.magnitude import without_floor
+from t2spectra.solvers.spans import ridge_spans
 from t2spectra.spatial.lattice import Lattice
 from t2spectra.spatial.survey import Survey
 
@@ -105,6 +106,6 @@ def _costs(
     variance = (noise / norms) ** 2 / blocks.count[:, None].clip(1) + MODEL_ERROR**2 / protocol.echoes
     t2_ms = np.geomspace(0.9 * found.myelin_t2_ms, 3000, 20)
     vectors, sizes, _ = np.linalg.svd(dictionary(protocol, t2_ms, ANGLES_DEG, found.physics).mT, full_matrices=False)
-    spans = (vectors * (sizes / np.hypot(sizes, 0.01))[:, None])[..., :RANK].astype(np.float32)
+    spans = ridge_spans(vectors, sizes, 0.01)[..., :RANK].astype(np.float32)
     units = np.float32(means / norms)
     return np.stack([1 - np.square(units @ span).sum(1, dtype=float) for span in spans], 1) / variance

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from t2spectra.calibration.angles import Dome
-from t2spectra.calibration.clusters import Clusters
+from t2spectra.calibration.clusters import LEAST_MEMBERS, Clusters
 from t2spectra.calibration.model import GAINS, Problem, Shared, Trains, physics_of
 from t2spectra.calibration.scale import ADULT_T2_MS, is_other_tissue, time_scale, tissue_t2_ms
 from t2spectra.calibration.search import PRIORS, Estimate, log_evidence, search
@@ -49,9 +49,8 @@ class Evidence:
     def _search(self, two_d: bool, held: dict[int, float]) -> Estimate:
         scale = (self._rough_t2_ms or ADULT_T2_MS) / ADULT_T2_MS
         scale = min(scale, 1.6) if abs(np.log(scale)) > 0.3 else 1.0
-        if (
-            self._rough_t2_ms is None
-        ):  # a phantom's samples each have their own T1, and the shortest would set it for all
+        # A phantom's samples each have their own T1, and the shortest would set it for all.
+        if self._rough_t2_ms is None:
             held = {int(Shared.T1): float(np.log(T1_MS))} | held
         key = two_d, *held.items()
         if key not in self._found:
@@ -84,7 +83,7 @@ class Evidence:
         """The position of a later echo that is off by different amounts across the image, which no gain can mend."""
         last = self._own[1].last
         score, share = (
-            np.percentile(np.repeat(np.abs(part[:, 1:]), self.clusters.voxels // 12, 0), 70, 0)
+            np.percentile(np.repeat(np.abs(part[:, 1:]), self.clusters.voxels // LEAST_MEMBERS, 0), 70, 0)
             for part in (last.scores, last.residual)
         )
         worst = int(score.argmax())

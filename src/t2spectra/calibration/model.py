@@ -15,6 +15,7 @@ from t2spectra.calibration.clusters import Clusters
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import Physics, Pulses, SincPulses
 from t2spectra.physics.dictionary import cubic_weights, node_trains, node_weights
+from t2spectra.solvers.spans import ridge_spans
 
 T1_NODES_MS = ((4000, 5000), (450, 2500), (190, 1300), (125, 900))  # of tissue and fluid; rates lie between these
 LONGEST_TISSUE_MS, LONGEST_FLUID_MS = 220.0, 6000.0
@@ -114,21 +115,20 @@ class Problem:
     def start(self, values: np.ndarray) -> Tissues:
         """Each cluster's best angle and main peak, whatever its tissue."""
         physics, log_t2, count = physics_of(values, self.two_d), self._trains.log_t2, len(self.clusters)
-        angles = ANGLES_DEG
-        matrices = np.tensordot(_weights(angles, physics), self._trains.table(physics), 1).astype(float)
+        matrices = np.tensordot(_weights(ANGLES_DEG, physics), self._trains.table(physics), 1).astype(float)
         decays = self.clusters.decays * np.exp(-values[GAINS:])
         vectors, sizes, _ = np.linalg.svd(matrices[:, 4::2].swapaxes(1, 2), full_matrices=False)
-        costs = -np.square(decays @ (vectors * (sizes / np.hypot(sizes, 0.02))[:, None])).sum(2).T / ROUGH_ERROR**2
+        costs = -np.square(decays @ ridge_spans(vectors, sizes, 0.02)).sum(2).T / ROUGH_ERROR**2
         costs = evened(costs)
         expected = best_dome(costs, self.clusters.outwards).at(self.clusters.outwards)
-        best = (costs + ((angles - expected[:, None]) / ABOUT_DOME_DEG) ** 2).argmin(1)
+        best = (costs + ((ANGLES_DEG - expected[:, None]) / ABOUT_DOME_DEG) ** 2).argmin(1)
         spectra = np.array([nnls(matrices[k].T, decay, maxiter=1000)[0] for k, decay in zip(best, decays, strict=True)])
         # A peak is judged by what it adds to the second echo, or a huge one that is over by then would win.
         seen = spectra * matrices[best, :, 1] * (log_t2 < np.log(LONGEST_TISSUE_MS)) + 1e-3 * (abs(log_t2 - 4.4) < 0.2)
         near = np.abs(log_t2 - log_t2[:, None]) < 1.5 * T2_STEP
         peak = seen * near[(seen @ near).argmax(1)]
         share = np.minimum(peak.sum(1) / decays[:, 1].clip(0.1), 1)
-        return Tissues(angles[best], peak @ log_t2 / peak.sum(1), share, 0.1 * share, np.full(count, 0.005))
+        return Tissues(ANGLES_DEG[best], peak @ log_t2 / peak.sum(1), share, 0.1 * share, np.full(count, 0.005))
 
     def linearise(self, values: np.ndarray, tissues: Tissues, is_rough: bool) -> Linearised:
         """While the values are `is_rough`, the shape of B1 alone picks the side of each ambiguous angle."""

@@ -1,7 +1,7 @@
 """A slice of brain as an imperfect scanner shows it. Its tissue is not drawn from the network's prior."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy import ndimage
@@ -42,6 +42,12 @@ class Brain:
         return sum_of_squares(image, float(np.median(image[mask][:, 0])) / snr, hardware.coils, rng)
 
 
+def smooth_field(mask: np.ndarray, rng: np.random.Generator, centre: float, scatter: float) -> np.ndarray:
+    """A value for each voxel of `mask`, log-normal about `centre` and alike in neighbours."""
+    values = ndimage.gaussian_filter(rng.standard_normal(mask.shape), 4)[mask]
+    return np.asarray(centre * np.exp(scatter * (values - values.mean()) / values.std()))
+
+
 def draw_brain(rng: np.random.Generator, time_scale: float = 1.0) -> Brain:
     """An adult at 3 T, with every T2 but that of fluid multiplied by `time_scale`."""
     fine = _anatomy()[:-1, :-1, rng.integers(80, 112)]
@@ -50,10 +56,7 @@ def draw_brain(rng: np.random.Generator, time_scale: float = 1.0) -> Brain:
     mask = shares.sum(0) > 0.6
     fluid, grey, white = (shares[:, mask] / shares.sum(0)[mask]) * np.array([[1.0], [0.82], [0.7]])
 
-    def field(centre: float, variation: float) -> np.ndarray:
-        values = ndimage.gaussian_filter(rng.standard_normal(mask.shape), 4)[mask]
-        return np.asarray(centre * np.exp(variation * (values - values.mean()) / values.std()))
-
+    field = partial(smooth_field, mask, rng)
     in_white, in_grey = field(rng.uniform(0.09, 0.16), 0.25), field(rng.uniform(0.005, 0.03), 0.4)
     trace = field(rng.uniform(0, 0.02), 0.6) * white  # the long T2 that some tracts have
     white_ms, spread = rng.uniform(62, 80), rng.uniform(0.03, 0.23)

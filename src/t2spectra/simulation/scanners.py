@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from t2spectra.core.pulses import TEXTBOOK, Physics, Pulses, SincPulses
+from t2spectra.simulation.protocols import log_uniform
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Hardware:
 
 def draw_hardware(rng: np.random.Generator, two_d: bool) -> Hardware:
     def between(low: float, high: float) -> float:
-        return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+        return float(log_uniform((low, high), 1, rng)[0])
 
     profile = SincPulses(between(0.95, 3.5), between(1.6, 8), between(1.6, 8)) if two_d else None
     pulses = Pulses(profile, rng.uniform(0.75, 0.99) if rng.random() < 0.45 else 1.0)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from t2spectra.core.errors import InputError
 from t2spectra.core.protocol import Protocol
@@ -12,7 +11,7 @@ from t2spectra.core.tissue import Pool, Tissue
 from t2spectra.simulation.decays import Scanner, sum_of_squares
 from t2spectra.simulation.phantom import WHITE
 from t2spectra.simulation.pools import Pools
-from t2spectra.simulation.scanned import VOXEL_MM, draw_brain
+from t2spectra.simulation.scanned import VOXEL_MM, draw_brain, smooth_field
 from t2spectra.simulation.scanners import Hardware
 
 MOST_FRACTION = 0.95
@@ -146,8 +145,7 @@ def _organ(tissue: Tissue, measure: str, rng: np.random.Generator, time_scale: f
     studied = radius[mask] < (25 if has_rim else 30)
 
     def field(centre: float, scatter: float) -> np.ndarray:
-        values = ndimage.gaussian_filter(rng.standard_normal(mask.shape), 4)[mask]
-        return np.asarray(centre * np.exp(variation * scatter * (values - values.mean()) / values.std()))
+        return smooth_field(mask, rng, centre, variation * scatter)
 
     second = np.where(studied, field(0.1 if has_rim else 0.25, 0.25), 0.92)
     shares = [1 - second, second] if tissue.pools else [np.ones(len(second))]

@@ -7,6 +7,7 @@ from t2spectra.solvers import lanes
 from t2spectra.solvers.active_set import ActiveSet, minimise
 from t2spectra.solvers.cholesky import TINY, System
 from t2spectra.solvers.lanes import subroutine
+from t2spectra.solvers.spans import ridge_spans
 
 GUESS_RANK = 8
 GUESS_RIDGE = 1e-3  # of the largest singular value
@@ -19,8 +20,8 @@ class MatrixSearch:
         self._matrices = lanes.padded(matrices)
         self._grams = lanes.padded(matrices.swapaxes(1, 2) @ matrices)
         vectors, values, _ = np.linalg.svd(matrices, full_matrices=False)
-        passed = values / np.hypot(values, GUESS_RIDGE * values.max())
-        self._spans = np.ascontiguousarray((vectors * passed[:, None])[..., :GUESS_RANK].transpose(1, 0, 2))
+        spans = ridge_spans(vectors, values, GUESS_RIDGE * values.max())
+        self._spans = np.ascontiguousarray(spans[..., :GUESS_RANK].transpose(1, 0, 2))
 
     def locate(self, signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each signal's best position in the sequence, which is fractional, and its solution at the nearest matrix.

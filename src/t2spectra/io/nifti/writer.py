@@ -21,8 +21,7 @@ class MapWriter:
         self._result = result
         self._threads = threads or result.settings.threads
         self._shape = spatial_shape(result.mask.shape)
-        mirrored = isinstance(result.layout, Geometry) and np.array_equal(result.layout.affine_mm, result.affine)
-        self._geometry = result.layout if mirrored else Geometry.of_affine(result.affine)
+        self._geometry = geometry_of(result)
         positions = file_positions(result.mask)
         runs = chunks(result.mask.size, _BLOCK_VOXELS)
         run_of_row = (positions // _BLOCK_VOXELS).astype(np.uint16)
@@ -43,6 +42,12 @@ class MapWriter:
         for column in np.atleast_2d(values.T):
             blocks += [partial(_block, column, dtype, scale, *run) for run in self._runs]
         write_gzip(path, blocks, self._threads)
+
+
+def geometry_of(result: Result) -> Geometry:
+    """The input's own, unless it was no NIfTI file or the affine has changed since."""
+    mirrored = isinstance(result.layout, Geometry) and np.array_equal(result.layout.affine_mm, result.affine)
+    return result.layout if mirrored else Geometry.of_affine(result.affine)
 
 
 def write_image(path: Path, image: np.ndarray, geometry: Geometry) -> None:

@@ -70,11 +70,11 @@ class FitFiles:
         done, total = 0, sum(result.voxels[name].size for name in files)
         for name, file in files.items():
             progress("Writing", done, total)
-            writer.write(folder / file, name, _scale(name, self.unit(name)))
+            writer.write(folder / file, name, unit_scale(name, self.unit(name)))
             done += result.voxels[name].size
 
 
-def _scale(output: str, unit: str) -> float:
+def unit_scale(output: str, unit: str) -> float:
     return 1.0 if unit == OUTPUTS[output].unit else SCALES.get(unit, 1.0)
 
 
@@ -144,7 +144,7 @@ def read_result(folder: str | Path) -> Result:
         paths = {name: path.with_name(Path(about["file"]).name) for name, about in record["outputs"].items()}
         mask, voxels, layout = (_read_images if len(shape) >= 2 else result_tables.read_tables)(paths, shape)
         for name, about in record["outputs"].items():
-            if (scale := _scale(name, about["unit"])) != 1:
+            if (scale := unit_scale(name, about["unit"])) != 1:
                 voxels[name] /= scale
         return Result(
             mask=mask,

@@ -1,5 +1,6 @@
 """A fit's plan and verdict, as `fit.json` holds them."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ def describe_plan(result: Result) -> dict[str, Any]:
     plan = result.plan
     return {
         "verdict": result.verdict,
-        "checks": [asdict(check) | {"grade": check.grade.name.lower()} for check in result.checks],
+        "checks": describe_checks(result.checks),
         "tissue": _plain(plan.tissue),
         "measured_pools": _plain(plan.measured),
         "settings": plan.settings.recorded(),
@@ -52,6 +53,10 @@ def read_plan(record: dict[str, Any], path: Path) -> Plan:
         msgspec.convert(record["tissue"], Tissue) if "tissue" in record else BRAIN,
         msgspec.convert(record["measured_pools"], MeasuredPools) if record.get("measured_pools") else None,
     )
+
+
+def describe_checks(checks: Iterable[Check]) -> list[dict[str, Any]]:
+    return [asdict(check) | {"grade": check.grade.name.lower()} for check in checks]
 
 
 def read_checks(record: dict[str, Any]) -> tuple[Check, ...]:

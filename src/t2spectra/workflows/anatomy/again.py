@@ -1,6 +1,5 @@
 """Regions of a saved fit: what `t2spectra regions` does."""
 
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from t2spectra.core.result import Result
 from t2spectra.core.scan import Scan
 from t2spectra.io.destination import Destination
 from t2spectra.io.results.folder import RECORD, FitFiles
+from t2spectra.io.results.plans import describe_checks
 from t2spectra.workflows.anatomy.files import open_anatomy
 from t2spectra.workflows.anatomy.place import place
 from t2spectra.workflows.anatomy.request import AnatomyRequest
@@ -49,7 +49,7 @@ def regions_again(
         result = placement.judged(result)
         regions = summarise_regions(result, placement)
         further, about = anatomy_parts(placement, result, files)
-        checks = [asdict(check) | {"grade": check.grade.name.lower()} for check in placement.checks]
+        checks = describe_checks(placement.checks)
         record = {"verdict": result.verdict, "checks": checks, "warnings": list(placement.notes)} | about
         with destination.writing(record) as staging:
             write_findings(result, staging, files, regions, placement, report, further, progress)

@@ -20,8 +20,8 @@ from t2spectra.core.result import Result
 from t2spectra.io.files import read_json, reading
 from t2spectra.io.nifti.geometry import Geometry, spatial_shape
 from t2spectra.io.nifti.volumes import VolumeFile
-from t2spectra.io.nifti.writer import write_image
-from t2spectra.io.results.folder import SCALES, FitFiles, find_record
+from t2spectra.io.nifti.writer import geometry_of, write_image
+from t2spectra.io.results.folder import FitFiles, find_record, unit_scale
 from t2spectra.workflows.anatomy.images import MNI_CODE
 from t2spectra.workflows.anatomy.placement import Placement
 from t2spectra.workflows.anatomy.request import (
@@ -34,6 +34,7 @@ from t2spectra.workflows.anatomy.request import (
     SHARES,
     TISSUES,
     TO_MNI,
+    layer_file,
 )
 
 Writers = dict[str, Callable[[Path], object]]
@@ -43,14 +44,13 @@ def anatomy_files(placement: Placement, result: Result, files: FitFiles) -> tupl
     """What writes each file, by its name in a fit's own folder; and what the fit's record says of them."""
     anatomy = placement.anatomy
     assert anatomy is not None
-    images = {_layer_file(layer.source): layer.labels.astype(np.int32) for layer in placement.layers}
+    images = {layer_file(layer.source): layer.labels.astype(np.int32) for layer in placement.layers}
     if anatomy.shares is not None:
         shares = np.moveaxis(anatomy.shares, 0, -1)
         images |= {BRAIN: anatomy.grid.data.astype(np.uint8), TISSUES: anatomy.tissues, SHARES: shares}
     if anatomy.lesions is not None:
         images |= {LESIONS: anatomy.lesions.numbers, LESION_SHARE: anatomy.lesions.share}
-    mirrored = isinstance(result.layout, Geometry) and np.array_equal(result.layout.affine_mm, result.affine)
-    geometry = result.layout if mirrored else Geometry.of_affine(result.affine)
+    geometry = geometry_of(result)
     writers: Writers = {
         name: partial(write_image, image=np.atleast_3d(image), geometry=geometry) for name, image in images.items()
     }
@@ -70,10 +70,6 @@ def anatomy_files(placement: Placement, result: Result, files: FitFiles) -> tupl
     }
 
 
-def _layer_file(source: str) -> str:
-    return f"regions/{source}.nii.gz"
-
-
 def _names_in_use(layer: Layer) -> dict[str, str]:
     return {str(label): layer.names[label] for label in np.unique(layer.labels).tolist() if label in layer.names}
 
@@ -88,7 +84,7 @@ def _mni_maps(warp: Warp, inner: np.ndarray, result: Result, files: FitFiles) ->
     for name, moved in warp.in_mni(maps, result.affine).items():
         geometry = Geometry.of_affine(moved.affine)
         geometry.fields.update(qform_code=MNI_CODE, sform_code=MNI_CODE)
-        scale = np.float32(1 if files.unit(name) == OUTPUTS[name].unit else SCALES[files.unit(name)])
+        scale = np.float32(unit_scale(name, files.unit(name)))
         writers[f"mni/{OUTPUTS[name].stem}.nii.gz"] = partial(write_image, image=scale * moved.data, geometry=geometry)
     return writers
 
@@ -119,7 +115,7 @@ def open_anatomy(fit: Path) -> Placement | None:
             matrix, shifts = itk.read_transform(paths[TO_MNI])
             anatomy = replace(anatomy, warp=Warp(matrix, shifts, itk.read_transform(paths[FROM_MNI])[0]))
         layers = [
-            Layer(source, image(_layer_file(source)).astype(int).reshape(shape), {int(k): v for k, v in names.items()})
+            Layer(source, image(layer_file(source)).astype(int).reshape(shape), {int(k): v for k, v in names.items()})
             for source, names in about["regions"].items()
         ]
     return Placement(None if brain is None else brain.reshape(shape), tuple(layers), anatomy=anatomy)

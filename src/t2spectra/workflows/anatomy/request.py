@@ -15,6 +15,10 @@ LESIONS, LESION_SHARE = "lesion_numbers.nii.gz", "lesion_share.nii.gz"
 FROM_T1W, TO_MNI, FROM_MNI = "transforms/t1w_to_scan.txt", "transforms/scan_to_mni.h5", "transforms/mni_to_scan.h5"
 
 
+def layer_file(source: str) -> str:
+    return f"regions/{source}.nii.gz"
+
+
 @dataclass(frozen=True)
 class AnatomyRequest:
     """The fields are the options of `t2spectra fit`."""

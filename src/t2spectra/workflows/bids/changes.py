@@ -6,19 +6,21 @@ from itertools import groupby
 import numpy as np
 
 from t2spectra.core.calibration import Z_90
+from t2spectra.core.checks import Grade
 from t2spectra.core.errors import InputError
 from t2spectra.core.layer import Layer
 from t2spectra.io.bids.dataset import same
 from t2spectra.io.bids.people import in_order
 from t2spectra.io.nifti.volumes import VolumeFile
 from t2spectra.report.rows import text_of, value_of
+from t2spectra.workflows.anatomy.request import layer_file
 from t2spectra.workflows.bids.finished import Finished, Row
 from t2spectra.workflows.bids.inputs import contrasts_of, read_scan
 
 _CUTOFFS = ("myelin_cutoff_ms", "cutoff_ms", "free_water_cutoff_ms")
 _MEANING = ("tissue", "method", "model", *_CUTOFFS)
 _PHYSICS = ("echoes", "echo_spacing_ms", "first_echo_ms", "repetition_time_ms", "field_strength_t", "vendor")
-_VERDICTS = ("good", "doubtful", "poor")
+_VERDICTS = [grade.name.lower() for grade in Grade]
 _NOT_OF_A_FIT = ("brain", "atlas", "atlas_names", "fitted_decays")
 
 
@@ -91,7 +93,7 @@ def _layers(scan: Finished) -> dict[str, Layer]:
             own[int(row["label"])] = name
     layers = {}
     for source, own in names.items():
-        if not (path := scan.path(f"regions/{source}.nii.gz")):
+        if not (path := scan.path(layer_file(source))):
             raise InputError("An earlier version kept no image of the regions. Run the participant level again.")
         layers[source] = Layer(source, VolumeFile(path).read(0).astype(np.int32), own)
     return layers

@@ -12,7 +12,7 @@ from t2spectra.io.nifti.geometry import Geometry
 from t2spectra.io.nifti.writer import write_image
 from t2spectra.io.tsv import write_table
 from t2spectra.workflows.anatomy.placement import Placement
-from t2spectra.workflows.anatomy.request import MNI_MAPS
+from t2spectra.workflows.anatomy.request import MNI_MAPS, layer_file
 from t2spectra.workflows.save import Further
 
 TISSUES = ("fluid", "grey matter", "white matter", "lesion")
@@ -24,7 +24,7 @@ def extra_files(result: Result, placement: Placement, files: ScanFiles) -> Furth
     if anatomy is None:
         write = partial(write_image, geometry=Geometry.of_affine(result.affine))
         return {
-            f"regions/{layer.source}.nii.gz": partial(write, image=np.atleast_3d(layer.labels).astype(np.int32))
+            layer_file(layer.source): partial(write, image=np.atleast_3d(layer.labels).astype(np.int32))
             for layer in placement.layers
         }
     meanings, names = {}, {}
