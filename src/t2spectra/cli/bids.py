@@ -17,6 +17,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from t2spectra.cli.anatomy import add_anatomy
 from t2spectra.cli.options import add_echo_times, add_settings, add_skips, given_settings
 
 if TYPE_CHECKING:
@@ -29,10 +30,8 @@ _KINDS = {
     "b1": "B1 map (TB1map)",
     "t1w": "T1-weighted image",
 }
-_PASSED_ON = (
-    *("derivatives", "brain", "atlas", "atlas_names"),
-    *("echo_times_ms", "echo_spacing_ms", "report", "distribution", "overwrite"),
-)
+_ANATOMY = ("brain", "atlas", "atlas_names")
+_PASSED_ON = ("derivatives", *_ANATOMY, "echo_times_ms", "echo_spacing_ms", "report", "distribution", "overwrite")
 _CONTRADICT = "contradict the calibration of their scanner and protocol, and were fitted with their own"
 
 
@@ -50,10 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         meaning = f"What the {title} must have in its name (desc-x), or none.{' Repeat for more.' * (kind == 'labels')}"
         add(f"--{kind}-filter", action="append" if kind == "labels" else "store", metavar="ENTITIES", help=meaning)
 
-    add = parser.add_argument_group("anatomy").add_argument
-    add("--brain", action="store_true", help="Find the brain, its grey and white matter, and its place in MNI space.")
-    add("--atlas", type=Path, metavar="FILE", help="An image of numbered regions in MNI space. Implies --brain.")
-    add("--atlas-names", type=Path, metavar="FILE", help="The names of the atlas's regions.")
+    add_anatomy(parser, _ANATOMY)
     times = parser.add_argument_group("for sidecars with wrong or no times")
     add_echo_times(times.add_mutually_exclusive_group().add_argument)
 
@@ -61,12 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster: its scheduler's address, or its scheduler file.")
     add("--n_cpus", dest="threads", type=int, default=argparse.SUPPRESS, metavar="N", help="The same as --threads.")
     add("--overwrite", action="store_true", help="Also fit the scans that are up to date.")
-    add(
-        "--skip_bids_validator",
-        "--skip-bids-validator",
-        action="store_true",
-        help="Accepted; no validator is run.",
-    )
+    add("--skip_bids_validator", "--skip-bids-validator", action="store_true", help="Accepted; no validator is run.")
     add("-v", "--version", action="version")
     add_skips(add)
     add_settings(parser)
@@ -89,7 +80,8 @@ def _participant(study: "Study", arguments: argparse.Namespace, settings: dict[s
 
     given = vars(arguments)
     filters = {kind: given[f"{kind}_filter"] for kind in _KINDS if given[f"{kind}_filter"]}
-    filters |= {f"labels{n if n > 1 else ''}": text for n, text in enumerate(filters.pop("labels", ()), 1)}
+    for number, text in enumerate(filters.pop("labels", ()), 1):
+        filters[f"labels{number}" if number > 1 else "labels"] = text
     request = make_request(arguments.output, filters=filters, **{key: given[key] for key in _PASSED_ON}, **settings)
     if arguments.scheduler:
         print(f"Sending {len(study)} scan(s) to the cluster; they start once it has a worker.", flush=True)
@@ -102,7 +94,8 @@ def _participant(study: "Study", arguments: argparse.Namespace, settings: dict[s
         if outcome.status == "failed":
             failures[name] = outcome.messages[0]
             continue
-        contradicting += [name] * outcome.contradicts
+        if outcome.contradicts:
+            contradicting.append(name)
         for note in outcome.messages:
             print(f"Note on {name}: {note}", file=sys.stderr)
     tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))

@@ -114,6 +114,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _study(arguments: argparse.Namespace, given: dict[str, Any]) -> int:
+    from t2spectra.cli.progress import progress_bar
     from t2spectra.workflows.simulate_study import StudyDesign, simulate_study
 
     for name in {"echo_spacing", "snr"} & given.keys():
@@ -123,7 +124,8 @@ def _study(arguments: argparse.Namespace, given: dict[str, Any]) -> int:
     units = {"voxel_size": "voxel_size_mm", "echo_spacing": "echo_spacing_ms"}
     names = (*_OF_KIND["study"], "echoes", "echo_spacing", "snr", "seed")
     design = StudyDesign(**{units.get(name, name): given[name] for name in names if name in given})
-    simulate_study(arguments.output, design, arguments.overwrite)
+    with progress_bar() as progress:
+        simulate_study(arguments.output, design, arguments.overwrite, progress)
     print(f"Wrote two visits of {design.participants} participant(s) to {arguments.output}, with their truth.")
     return 0
 
