@@ -42,6 +42,7 @@ def test_carrying_onto_whole_blocks_is_their_mean_and_their_mode(seed, size):
 def test_distances_are_scipys(seed):
     rng = np.random.default_rng(seed)
     target, voxel_mm = rng.random((5, 6, 4)) < 0.2, rng.uniform(0.5, 5, 3)
+    target = np.pad(target, rng.integers(0, 4, (3, 2)), constant_values=True)
     np.testing.assert_allclose(distance_mm(target, voxel_mm), ndimage.distance_transform_edt(~target, voxel_mm), 1e-5)
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from t2spectra import InputError, load
 from t2spectra.anatomy.contrasts import Contrasts
-from t2spectra.anatomy.mask import brain_mask, with_guessed_size
+from t2spectra.anatomy.mask import brain_mask
 from t2spectra.anatomy.tissues import tissue_shares
 
 
@@ -37,7 +37,7 @@ def test_axis_order_and_scale_do_not_matter(order, scale):
 
 
 def test_a_head_with_no_geometry_is_given_a_likely_size():
-    contrasts = with_guessed_size(replace(head().contrasts, affine=np.eye(4)))
+    contrasts = replace(head().contrasts, affine=np.eye(4)).with_guessed_size()
     assert contrasts.voxel_mm == pytest.approx(4, rel=0.2)
     assert dice(brain_mask(contrasts), head().truth.brain) > 0.97
 
@@ -79,5 +79,5 @@ def test_real_scans_of_other_things_are_refused(data, name):
 
 def test_the_mask_of_a_real_slice_is_near_the_one_that_came_with_it(data):
     scan = load(data / "brain/echoes.nii.gz", echo_spacing_ms=7)
-    found = brain_mask(with_guessed_size(Contrasts.of_echoes(scan.signal, scan.echo_times_ms, scan.affine)))
+    found = brain_mask(Contrasts.of_echoes(scan.signal, scan.echo_times_ms, scan.affine).with_guessed_size())
     assert dice(found.squeeze(), nib.load(data / "brain/mask.nii.gz").get_fdata().squeeze() > 0) > 0.96

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -14,6 +15,7 @@ import t2spectra
 from t2spectra.anatomy.mni import template
 from t2spectra.cli import main
 from t2spectra.simulation.head import LESION_MWF, TRACTS, tract_atlas
+from t2spectra.workflows.bids.request import make_request
 
 SLAB = np.s_[:, :, 26:30]
 SLAB_AFFINE = from_matvec(np.eye(3), [0, 0, 26])
@@ -173,3 +175,29 @@ def test_refusals_leave_nothing(inputs, tmp_path, capsys, words, message):
 def test_the_brain_is_not_looked_for_in_other_tissue(inputs, tmp_path, capsys):
     assert run(inputs, tmp_path, "fit slab.nii --brain --tissue muscle") == 1
     assert "for the brain" in capsys.readouterr().err
+
+
+def test_a_name_that_starts_with_a_tilde_is_a_name(inputs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("~$own.npy", head().truth.tissues[SLAB])
+    scan = t2spectra.load(inputs / "slab.nii", echo_spacing_ms=10)
+    found = t2spectra.find_anatomy(scan, brain=False, mask="~$own.npy", labels="~$own.npy")
+    np.testing.assert_array_equal(found.mask, head().truth.brain[SLAB])
+    assert make_request(tmp_path, atlas=Path("~$own.npy"), method="nnls").anatomy.atlas.samefile("~$own.npy")
+
+
+def test_a_bad_mask_is_refused_before_the_brain_is_looked_for(inputs, monkeypatch):
+    monkeypatch.setattr("t2spectra.anatomy.find.find_anatomy", None)
+    with pytest.raises(t2spectra.InputError, match="32 volumes"):
+        t2spectra.find_anatomy(t2spectra.load(inputs / "slab.nii", echo_spacing_ms=10), mask=inputs / "echoes.nii")
+
+
+@pytest.mark.parametrize("tissue", ["any", "muscle"])
+def test_labels_on_a_saved_fit_of_another_tissue_are_not_taken_to_lie_in_air(tmp_path, tissue, rng):
+    inside = np.pad(np.ones((8, 8, 2)), [(3, 3), (3, 3), (0, 0)])
+    signal = np.abs(rng.normal(inside[..., None] * 1000 * np.exp(-np.arange(1, 17) / 3.5), 3))
+    nib.save(nib.Nifti1Image(signal, np.diag([2.0, 2, 2, 1])), tmp_path / "leg.nii")
+    nib.save(nib.Nifti1Image(inside[1:], from_matvec(2 * np.eye(3), [2, 0, 0])), tmp_path / "cropped.nii")
+    assert run(tmp_path, tmp_path / "a", f"fit leg.nii --tissue {tissue} --no-report") == 0
+    assert run(tmp_path, tmp_path / "b", f"regions {tmp_path / 'a'} --labels cropped.nii --no-report") == 0
+    assert "outside the body" not in alignment(tmp_path / "b", "regions.json")["finding"]

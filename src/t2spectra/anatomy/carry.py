@@ -8,23 +8,21 @@ from t2spectra.anatomy.volume import Volume
 from t2spectra.core.parallel import chunks
 
 MOST_STEPS = 4  # points along each side of a voxel
-Mapping = Callable[[np.ndarray], np.ndarray]
+PointMap = Callable[[np.ndarray], np.ndarray]
 
 
 def carry_mean(source: Volume, grid: Volume, outside: float = 0) -> np.ndarray:
     """The mean of `source` over each voxel of `grid` that is not zero: of a mask, the share that it fills."""
-    means = [
-        values.mean(0)
-        for values in _samples(source.holding(source.data.astype(np.float32, copy=False)), grid, None, outside)
-    ]
+    source = source.holding(source.data.astype(np.float32, copy=False))
+    means = [values.mean(0) for values in _samples(source, grid, None, outside)]
     return _spread(np.concatenate(means), grid)
 
 
-def carry_labels(source: Volume, grid: Volume, to_source: Mapping | None = None) -> tuple[np.ndarray, np.ndarray]:
+def carry_labels(source: Volume, grid: Volume, to_source: PointMap | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The label that fills most of each voxel of `grid` that is not zero, and the share that it fills."""
     labels, shares = [], []
     for values in _samples(source, grid, to_source, 0):
-        votes = np.ones(values.shape, np.uint8) * len(values)
+        votes = np.full(values.shape, len(values), np.uint8)
         mixed = (values != values[0]).any(0)
         votes[:, mixed] = [(values[:, mixed] == row).sum(0) for row in values[:, mixed]]
         # A tie goes to a region rather than to the background.
@@ -33,7 +31,7 @@ def carry_labels(source: Volume, grid: Volume, to_source: Mapping | None = None)
     return _spread(np.concatenate(labels), grid), _spread(np.concatenate(shares), grid)
 
 
-def _samples(source: Volume, grid: Volume, to_source: Mapping | None, outside: float) -> Iterator[np.ndarray]:
+def _samples(source: Volume, grid: Volume, to_source: PointMap | None, outside: float) -> Iterator[np.ndarray]:
     """(points in a voxel, voxels), in chunks of voxels."""
     steps = np.ceil(grid.voxel_mm / source.voxel_mm.min() - 0.01).clip(1, MOST_STEPS).astype(int)
     offsets = ((np.indices(steps).reshape(3, -1).T + 0.5) / steps - 0.5) @ grid.affine[:3, :3].T

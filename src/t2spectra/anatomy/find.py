@@ -8,9 +8,10 @@ import numpy as np
 from t2spectra.anatomy import mni
 from t2spectra.anatomy.carry import carry_mean
 from t2spectra.anatomy.contrasts import Contrasts
+from t2spectra.anatomy.errors import Misaligned
 from t2spectra.anatomy.layers import Lesions, place_lesions, purest, tissue_layers, within_own_tissue, without_surface
 from t2spectra.anatomy.linear import Alignment, register
-from t2spectra.anatomy.mask import body_mask, brain_mask
+from t2spectra.anatomy.mask import brain_mask
 from t2spectra.anatomy.tissues import LESION, WHITE, tissue_shares
 from t2spectra.anatomy.volume import Volume
 from t2spectra.core.errors import InputError
@@ -101,11 +102,7 @@ def find_anatomy(
 
 
 def align_visits(first: Contrasts, later: Contrasts, brain: np.ndarray | None = None) -> Alignment:
-    """From the first visit of a person to a later one; `brain` is the first's. Refuses two scans that do not match.
-
-    `Volume(image, later.affine).moved(np.linalg.inv(found.matrix))` puts a later image beside the first, and
-    `Volume(labels, first.affine).moved(found.matrix)` the first's labels beside the later.
-    """
+    """From the first visit of a person to a later one; `brain` is the first's. Refuses two that do not match."""
     return _aligned(first, _brain_or_body(first) if brain is None else brain, later.t2w, "The later scan")
 
 
@@ -116,10 +113,10 @@ def thickness_mm(brain: Volume) -> float:
 
 def _aligned(contrasts: Contrasts, region: np.ndarray, other: Volume, title: str) -> Alignment:
     if not np.ptp(other.data) or not region.any():
-        raise InputError(f"{title} cannot be aligned with the scan, as one of the two is blank. Check both.")
+        raise Misaligned(f"{title} cannot be aligned with the scan, as one of the two is blank. Check both.")
     found = register(contrasts.views, region, other, GOOD_AGREEMENT)
     if found.agreement < LEAST_AGREEMENT:
-        raise InputError(
+        raise Misaligned(
             f"{title} could not be aligned with the scan from any start: their detail correlates at "
             f"{max(found.agreement, 0):.2f}, where {LEAST_AGREEMENT} is the least. Are both of the same person?"
         )
@@ -131,4 +128,4 @@ def _brain_or_body(contrasts: Contrasts) -> np.ndarray:
     try:
         return brain_mask(contrasts)
     except InputError:
-        return body_mask(contrasts)
+        return contrasts.body

@@ -8,7 +8,6 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from t2spectra.anatomy.contrasts import Contrasts
-from t2spectra.anatomy.mask import body_mask
 from t2spectra.anatomy.volume import some
 
 FACES = 3000
@@ -27,8 +26,7 @@ class LabelFit:
 
 def label_fit(contrasts: Contrasts, labels: np.ndarray) -> LabelFit:
     """`labels` are integers on the scan's grid."""
-    body = body_mask(contrasts)
-    in_air = float(np.mean(~ndimage.binary_dilation(body)[labels != 0]))
+    in_air = float(np.mean(~ndimage.binary_dilation(contrasts.body)[labels != 0]))
     sides, kinds = _borders(labels)
     if len(kinds) < LEAST_FACES:
         return LabelFit(in_air)
@@ -49,12 +47,12 @@ def label_fit(contrasts: Contrasts, labels: np.ndarray) -> LabelFit:
         values = ndimage.map_coordinates(image.data, image.indices(moved(pose)).T, order=1, mode="nearest")
         steps = np.subtract(*values.reshape(2, -1))
         left = steps - (np.bincount(kinds, steps) / counts)[kinds]
-        return float(
-            1 - (left @ left / max(len(steps) - len(counts), 1) + 1e-30) / (steps @ steps / len(steps) + 1e-30)
-        )
+        unexplained = left @ left / max(len(steps) - len(counts), 1)
+        return float(1 - (unexplained + 1e-30) / (steps @ steps / len(steps) + 1e-30))
 
     here = explained(np.zeros(6))
-    trials = np.random.default_rng(0).normal(0, [1.5] * 3 + [3] * 3, (60, 6)) * (np.arange(60) > 0)[:, None]
+    trials = np.random.default_rng(0).normal(0, [1.5] * 3 + [3] * 3, (60, 6))
+    trials[0] = 0  # where they lie
     pose = max(trials, key=explained)
     best = explained(pose)
     for step_mm in (3, 2, 2, 1, 1, 1, 0.5, 0.5):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from nibabel.affines import apply_affine
@@ -35,15 +36,16 @@ def register(
     levels = []
     for mm, samples, step_mm in LEVELS[: None if rigid else 2]:
         image = target.coarse(mm)
-        levels.append((image, box.on(image), _clipped(moving.coarse(mm)), samples, step_mm))
+        images = image, box.on(image), _clipped(moving.coarse(mm))
+        levels.append(partial(itk.optimise, *images, samples=samples, step_mm=step_mm))
     judge = _judge(fixed, region, moving)
     points = fixed[0].points(region)[some(region.sum(), 2000)]
     best = Alignment(np.eye(4), -1, 0, 0)
     for count, matrix in enumerate(starts(fixed, region, moving), 1):
         if not rigid:
-            matrix = itk.optimise(*levels[0][:3], matrix, True, *levels[0][3:])
-        for image, where, other, samples, step_mm in levels:
-            matrix = itk.optimise(image, where, other, matrix, rigid, samples, step_mm)
+            matrix = levels[0](matrix, rigid=True)
+        for optimise in levels:
+            matrix = optimise(matrix, rigid=rigid)
         if (agreement := judge(matrix)) > best.agreement:
             moved_mm = np.linalg.norm(apply_affine(matrix, points) - points, axis=1).mean()
             best = Alignment(matrix, agreement, float(moved_mm), count)

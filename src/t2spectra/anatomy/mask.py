@@ -1,30 +1,16 @@
 """The brain in a head's echoes: a thick, even core of tissue, grown out through whatever decays like brain or fluid."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import ndimage
 
 from t2spectra.anatomy.contrasts import Contrasts
+from t2spectra.anatomy.slices import slice_edges, thinnest_axis, without_holes
 from t2spectra.anatomy.volume import blur, distance_mm, local_mean, some
 from t2spectra.core.errors import InputError
 
-HEAD_SECTION_MM2 = 23_000  # between a stripped brain's and a whole head's
 BRAIN_T2_MS = (42, 180)  # apparent; from an adult's at 7 T to an infant's
 NECK_MM = 4  # half the width of the thickest bridge from the brain to the scalp
 SECTION_CM2 = (30, 300)  # from a slice near the top of a brain to half as much again as the widest
-
-
-def with_guessed_size(contrasts: Contrasts) -> Contrasts:
-    """For a scan with no geometry: voxels of the size that makes it a head, and slices up to 5 mm apart."""
-    head = body_mask(contrasts)
-    if not head.any():
-        return contrasts
-    extents = np.array([head.any(tuple({0, 1, 2} - {axis})).sum() for axis in range(3)])
-    across = int(extents.argmin())
-    voxel_mm = np.full(3, np.sqrt(HEAD_SECTION_MM2 / head.any(across).sum()))
-    voxel_mm[across] = np.clip(150 / extents[across], voxel_mm[across], max(5, voxel_mm[across]))
-    return replace(contrasts, affine=np.diag([*voxel_mm, 1]))
 
 
 def brain_mask(contrasts: Contrasts) -> np.ndarray:
@@ -35,9 +21,9 @@ def brain_mask(contrasts: Contrasts) -> np.ndarray:
             "Leave out --brain, and give --mask and --labels instead."
         )
     voxel_mm, early, t2_ms = contrasts.voxel_mm, contrasts.images[0], contrasts.apparent_t2_ms()
-    head = body_mask(contrasts)
+    head = contrasts.body
     _require(head.any(), "it is empty")
-    depth = distance_mm(~head | _rim(head.shape, voxel_mm), voxel_mm)
+    depth = distance_mm(~head | slice_edges(head.shape, voxel_mm), voxel_mm)
     deep = (depth >= 0.4 * depth.max()) & head & (t2_ms < 250) & (early > 0.25 * np.median(early[head]))
     _require(deep.sum() > 0.02 * head.sum(), "it holds hardly any tissue")
     # White matter's, whether grey or white is the more common, and however much neck is in view.
@@ -52,13 +38,13 @@ def brain_mask(contrasts: Contrasts) -> np.ndarray:
     level = local_mean(early, sure, 15, voxel_mm)
 
     inside = head & (t2_ms > 0.76 * typical_ms) & _like_brain(contrasts.images / level, sure, t2_ms)
-    solid = _filled(inside, largest_mm=6, voxel_mm=voxel_mm)
+    solid = without_holes(inside, voxel_mm, widest_mm=6)
     core = distance_mm(~solid, voxel_mm) > max(NECK_MM, 1.1 * voxel_mm.min())
     core = _largest(core, weight=sure)
     _require(core.any(), "it holds no thick body of tissue")
     near = distance_mm(core, voxel_mm) <= NECK_MM + 1.5 * max(2, np.median(voxel_mm))
     brain = ndimage.binary_propagation(core, mask=near & solid)
-    brain = _filled(brain | (head & (blur(brain, 2, voxel_mm) > 0.55)), np.inf, voxel_mm)
+    brain = without_holes(brain | (head & (blur(brain, 2, voxel_mm) > 0.55)), voxel_mm)
     brain &= blur(brain, 4, voxel_mm) > 0.36  # spurs into the scalp
     _check(brain, early / level, t2_ms / typical_ms, voxel_mm)
     return brain
@@ -74,17 +60,18 @@ def _like_brain(images: np.ndarray, sure: np.ndarray, t2_ms: np.ndarray) -> np.n
     wet = near & (amounts[1] > 0.1) & (t2_ms > 150)
     pure_fluid = np.clip(np.percentile(amounts[1][wet], 90), 0.5, 1.5) if wet.sum() > 20 else 1
     filled = amounts[0] + amounts[1] / pure_fluid
-    bulge = images[len(tissue) // 2] - amounts[0] * tissue[len(tissue) // 2] - amounts[1] * fluid[len(tissue) // 2]
+    middle = len(images) // 2
+    bulge = images[middle] - amounts[0] * tissue[middle] - amounts[1] * fluid[middle]
     return np.asarray((filled > 0.5) & (filled < 1.6) & (bulge < 1.2 * np.percentile(bulge[sure], 99.5)))
 
 
 def _check(brain: np.ndarray, brightness: np.ndarray, t2: np.ndarray, voxel_mm: np.ndarray) -> None:
     """`brightness` and `t2` are relative to the tissue's."""
-    across = _across(brain.shape, voxel_mm)
+    across = thinnest_axis(brain.shape, voxel_mm)
     areas = brain.sum(tuple({0, 1, 2} - {across}))
     section_cm2 = areas.max() * voxel_mm.prod() / voxel_mm[across] / 100
     _require(SECTION_CM2[0] < section_cm2 < SECTION_CM2[1], f"its main tissue is {section_cm2:.0f} cm2 in section")
-    rim = _rim(brain.shape, voxel_mm).take(areas.argmax(), across)
+    rim = slice_edges(brain.shape, voxel_mm).take(areas.argmax(), across)
     _require(brain.take(areas.argmax(), across)[rim].mean() < 0.2, "its main tissue runs off the edge of the image")
     around = ndimage.binary_dilation(brain) & ~brain
     _require(np.mean(brightness[around] > 0.7) < 0.5, "no dark skull encloses its main tissue")
@@ -97,36 +84,6 @@ def _require(condition: bool | np.bool_, otherwise: str) -> None:
             f"No brain was found in the scan: {otherwise}. --brain is for a living human head; "
             "for anything else leave it out, and give --mask if you wish."
         )
-
-
-def body_mask(contrasts: Contrasts) -> np.ndarray:
-    """All but the air around."""
-    early = contrasts.images[0]
-    head = early > 0.2 * np.percentile(early[early > early.mean()], 75) if np.ptp(early) else early > 0
-    return _filled(head, np.inf, contrasts.voxel_mm)
-
-
-def _across(shape: tuple[int, ...], voxel_mm: np.ndarray) -> int:
-    """The axis along which the scan covers least."""
-    return int(np.argmin(np.array(shape) * voxel_mm))
-
-
-def _rim(shape: tuple[int, ...], voxel_mm: np.ndarray) -> np.ndarray:
-    """The edges of each slice."""
-    rim = np.ones(shape, bool)
-    rim[tuple(slice(None) if axis == _across(shape, voxel_mm) else slice(1, -1) for axis in range(3))] = False
-    return rim
-
-
-def _filled(mask: np.ndarray, largest_mm: float, voxel_mm: np.ndarray) -> np.ndarray:
-    """Without the holes in each slice that are up to this wide."""
-    across = _across(mask.shape, voxel_mm)
-    in_plane = np.zeros((3, 3, 3), bool)
-    np.moveaxis(in_plane, across, 0)[1] = ndimage.generate_binary_structure(2, 1)
-    gaps, _ = ndimage.label(~mask, in_plane)
-    is_hole = np.bincount(gaps.ravel()) * voxel_mm.prod() / voxel_mm[across] <= largest_mm**2
-    is_hole[gaps[_rim(mask.shape, voxel_mm)]] = False
-    return np.asarray(mask | is_hole[gaps])
 
 
 def _largest(mask: np.ndarray, weight: np.ndarray | bool = True) -> np.ndarray:

@@ -12,7 +12,6 @@ from t2spectra.anatomy.linear import register
 from t2spectra.anatomy.volume import Volume, blur, local_mean
 
 TEMPLATE = Path(__file__).with_name("template") / "icbm152.npz"
-SPACE = "MNI152NLin2009aSym"  # its name in BIDS
 BRIGHTNESS = np.array([0.27, 0.65, 0.88], np.float32)  # of pure fluid, grey and white matter in the template
 LEVELS = ((8, 25, 8.0), (4, 20, 4.5))  # voxel in mm, iterations, stiffness in mm
 DEEP_BOX = ((-36, -36, -12), (36, 26, 24))
@@ -91,9 +90,8 @@ def _alike(matrix: np.ndarray, tissues: Volume, t1w: Volume | None) -> tuple[Vol
     in_scan = np.isfinite(seen)
     model, seen = grid.data, np.where(in_scan, seen, grid.data)
     if t1w is not None:
-        brain = np.where(
-            in_scan, tissues.holding((tissues.data > 0).astype(np.float32)).on(placed), template()["brain"].on(grid)
-        )
+        scanned = tissues.holding((tissues.data > 0).astype(np.float32)).on(placed)
+        brain = np.where(in_scan, scanned, template()["brain"].on(grid))
         theirs, ours = template()["t1w"].on(grid), t1w.coarse(2).on(placed, np.nan)
         weight = np.isfinite(ours) * np.where(in_scan, 0.5, 1)
         if (inside := (weight > 0) & (brain > 0.9) & (ours > 0)).any():

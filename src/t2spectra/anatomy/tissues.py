@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from t2spectra.anatomy.contrasts import Contrasts
 from t2spectra.anatomy.volume import blur, distance_mm, some
 
-FLUID, GREY, WHITE, LESION = 1, 2, 3, 4
+GREY, WHITE, LESION = 2, 3, 4  # 1 is fluid
 CORTEX_MM = 4.5  # with half a voxel of blur
 VENTRICLE_DEPTH_MM = 28  # fluid deeper than this has no cortex beside it
 RIDGE = 1e-3  # keeps the discriminant from resting on tiny differences between the images

@@ -69,9 +69,13 @@ class Volume:
 
     def cropped(self, margin: int = 1) -> "Volume":
         """The box around all that is not zero."""
-        (box,) = ndimage.find_objects((self.data != 0).astype(np.uint8))
-        box = tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)
+        box = _box(self.data != 0, margin)
         return Volume(self.data[box], self.affine @ from_matvec(np.eye(3), [side.start for side in box]))
+
+
+def _box(mask: np.ndarray, margin: int) -> tuple[slice, ...]:
+    (box,) = ndimage.find_objects(mask.view(np.uint8))
+    return tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)
 
 
 def blur(image: np.ndarray, sigma_mm: float, voxel_mm: np.ndarray) -> np.ndarray:
@@ -95,12 +99,13 @@ def local_mean(image: np.ndarray, weight: np.ndarray, sigma_mm: float, voxel_mm:
 
 def distance_mm(target: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:
     """From each voxel's centre to that of the nearest voxel of `target`; infinite if there is none."""
-    if not target.any():
-        return np.full(target.shape, np.inf, np.float32)
-    nearest = ndimage.distance_transform_edt(~target, voxel_mm, return_distances=False, return_indices=True)
+    if target.all() or not target.any():
+        return np.full(target.shape, 0 if target.all() else np.inf, np.float32)
+    box = _box(~target, 1)  # no voxel beyond it is the nearest to any
+    nearest = ndimage.distance_transform_edt(~target[box], voxel_mm, return_distances=False, return_indices=True)
     squares = np.zeros(target.shape, np.float32)  # SciPy's own sum takes five times the memory
-    for axis, own in enumerate(np.ix_(*(np.arange(length, dtype=np.int32) for length in target.shape))):
-        squares += np.square((nearest[axis] - own).astype(np.float32) * np.float32(voxel_mm[axis]))
+    for axis, own in enumerate(np.indices(nearest.shape[1:], np.int32, sparse=True)):
+        squares[box] += np.square((nearest[axis] - own).astype(np.float32) * np.float32(voxel_mm[axis]))
     return np.asarray(np.sqrt(squares))
 
 

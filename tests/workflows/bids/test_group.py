@@ -77,11 +77,13 @@ def test_a_changed_mask_makes_its_scan_outdated(bids, raw, out, tmp_path, inside
 
 def test_the_participants_columns_are_joined(bids, raw, out, tmp_path):
     write_image(tmp_path / "maps", "sub-02_dseg", [3, 7])
-    (raw / "participants.tsv").write_text("participant_id\tz\tstatus\tname\nsub-02\t-1.50\t=ill\tx\nsub-07\t1\t\t\n")
+    (raw / "participants.tsv").write_text(
+        "participant_id\tz\tstatus\tname\tmwf_baseline\nsub-02\t-1.50\t=ill\tx\t1\nsub-07\t1\t\t\n"
+    )
     bids("--derivatives", tmp_path / "maps", "--no-report")
     bids(level="group")
     rows, regions = read_table(out / "group.tsv"), read_table(out / "group_regions.tsv")
-    own = {"z": "-1.50", "participant_status": "'=ill", "participant_name": "x"}
+    own = {"z": "-1.50", "participant_status": "'=ill", "participant_name": "x", "participant_mwf_baseline": "1"}
     assert [own.items() <= row.items() for row in (*rows, *regions)] == [False, False, True, True, True]
     assert [(row["z"], row["status"]) for row in rows[:1]] == [("n/a", "finished")]
 

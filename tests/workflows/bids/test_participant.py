@@ -302,7 +302,7 @@ def test_another_file_with_the_name_of_an_output_fails_its_scan_before_the_fit(b
     fitted(bids("--participant_label", "02" if earlier else "01", "--no-report"))
     theirs = write_json(out / f"sub-02/anat/sub-02_{name}", format_version=1, files={})
     before = contents(out)
-    monkeypatch.setattr("t2spectra.workflows.bids.job._fit_and_write", None)
+    monkeypatch.setattr("t2spectra.workflows.bids.fit_scan.fit_scan", None)
     status, scans, errors = bids(*ONE, "--overwrite")
     assert (status, scans) == (1, {THIRD: "failed"}) and "no record of writing" in errors
     assert theirs.name in errors or (earlier and name == "fit.json")
@@ -338,3 +338,20 @@ def test_each_scan_is_printed_with_its_verdict_and_opens_again(raw, out, capsys)
         np.testing.assert_allclose(result.distribution.sum(-1), 1, rtol=1e-4)
     with pytest.raises(t2spectra.InputError, match="3 scans"):
         t2spectra.open_result(out)
+
+
+def test_a_t1w_that_cannot_be_aligned_names_the_filter(bids, raw, maps):
+    write_image(raw, "sub-02_T1w")
+    (maps / "sub-02/anat/sub-02_dseg.nii.gz").rename(maps / "sub-02/anat/sub-02_space-T1w_dseg.nii.gz")
+    errors = bids(*ONE, "--derivatives", maps)[2]
+    assert "be aligned" in errors and "--t1w-filter" in errors
+
+
+def test_the_image_of_regions_has_the_geometry_of_the_maps(bids, raw, out, maps):
+    for path in raw.glob("sub-02/anat/*.nii.gz"):
+        image = nib.Nifti1Image(nib.load(path).get_fdata(), None)
+        image.set_sform(AFFINE, "talairach")
+        nib.save(image, path)
+    fitted(bids(*ONE, "--derivatives", maps, "--no-report"))
+    for name in ("MWFmap", "desc-labelsregions_t2spectra"):
+        assert nib.load(out / f"sub-02/anat/sub-02_{name}.nii.gz").header["sform_code"] == 3

@@ -1,7 +1,7 @@
 """Finds the mask, labels, lesions, B1 map and T1-weighted image that go with a scan."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,8 @@ T1W_SPACES = ("T1w", "anat")
 _SCAN_ENTITIES = ("task", "acq", "ce", "rec", "dir", "run", "chunk")
 _SCANNER_SPACES = ("orig", "MESE")
 _DERIVED = ("MWFmap", "T2map", "R2map", "S0map", "M0map", "PDmap", "t2spectra")
-_B1_UNITS = {"%": "percent", "percent": "percent", "p.u.": "percent", "ratio": "ratio", "deg": "degrees"}
+_B1_UNITS = {"%": "percent", "percent": "percent", "p.u.": "percent", "ratio": "ratio"}
+_B1_UNITS |= dict.fromkeys(("deg", "degree", "degrees"), "degrees")
 
 
 @dataclass(frozen=True)
@@ -75,18 +76,21 @@ def find_companion(
 ) -> Companion | None:
     """The one that suits the scan best. `wanted` has entities that it must have; `t1ws` are from `find_t1ws`."""
     required = parse_entities(wanted or "")
-    ranked = [
-        (rank, found)
-        for found in candidates(scan, datasets, kind)
-        if found.file.has(required) and (rank := _rank(found, scan, kind, required, t1ws))
-    ]
-    best = [found for rank, found in ranked if rank == max(rank for rank, _ in ranked)]
+    suitable = [found for found in candidates(scan, datasets, kind) if found.file.has(required)]
+    best = best_ranked(suitable, lambda found: _rank(found, scan, kind, required, t1ws))
     if len(best) > 1:
         raise InputError(
             f"Several files could be its {TITLES[kind]}: {', '.join(found.file.path.name for found in best)}. "
             f"Choose by their entities with --{kind}-filter, or give it as none."
         )
     return best[0] if best else None
+
+
+def best_ranked(files: Sequence[Companion], rank: Callable[[Companion], tuple[int, ...] | None]) -> list[Companion]:
+    """All that share the highest rank. None is no rank."""
+    ranks = [rank(file) for file in files]
+    highest = max(filter(None, ranks), default=())
+    return [file for file, own in zip(files, ranks, strict=True) if own == highest]
 
 
 def find_t1ws(scan: MeseScan, datasets: Sequence[Dataset], wanted: str | None) -> list[Companion]:
@@ -154,7 +158,7 @@ def b1_unit(b1: Companion) -> str | None:
     stated = str(b1.metadata().get("Units") or "n/a").strip().lower()
     if stated in ("n/a", "arbitrary"):
         return None
-    if unit := _B1_UNITS.get("deg" if stated in ("degree", "degrees") else stated):
+    if unit := _B1_UNITS.get(stated):
         return unit
     raise InputError(
         f"The sidecar of {b1.file.path} does not give its Units as percent, ratio or degrees. "

@@ -50,8 +50,9 @@ def _rows(path: Path, key: str) -> list[dict[str, str]]:
     if not path.is_file() or not path.stat().st_size:
         return []
     with reading(path, "a table"):
+        content = read_text(path)
         for separator in "\t,;":
-            lines = csv.reader(io.StringIO(read_text(path)), delimiter=separator)
+            lines = csv.reader(io.StringIO(content), delimiter=separator)
             for cells in lines:
                 header = [re.sub(r"(?i)^(participant|session)[ _]id$", _as_key, cell.strip()) for cell in cells]
                 if key in header:

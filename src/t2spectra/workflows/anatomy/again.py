@@ -1,11 +1,9 @@
 """Regions of a saved fit: what `t2spectra regions` does."""
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from t2spectra.anatomy.contrasts import Contrasts
 from t2spectra.core.errors import InputError
 from t2spectra.core.parallel import Progress, no_progress
 from t2spectra.core.result import Result
@@ -43,9 +41,7 @@ def regions_again(
             raise InputError("No regions are asked for. Add --brain, --labels, --lesions or --atlas.")
         grid = Scan(np.broadcast_to(np.float32(0), (*result.mask.shape, 1)), affine=result.affine, layout=result.layout)
         progress("Finding the anatomy", 0, 1)
-        placement = place(
-            grid, request, contrasts=partial(Contrasts.of_result, result), known=saved.anatomy if saved else None
-        )
+        placement = place(grid, request, saved=result, known=saved.anatomy if saved else None)
         result = placement.judged(result)
         regions = summarise_regions(result, placement)
         further, about = anatomy_parts(placement, result, files)

@@ -12,11 +12,11 @@ from t2spectra.anatomy import itk
 from t2spectra.anatomy.find import Anatomy
 from t2spectra.anatomy.layers import Lesions, without_surface
 from t2spectra.anatomy.linear import Alignment
-from t2spectra.anatomy.mni import SPACE, Warp
+from t2spectra.anatomy.mni import Warp
 from t2spectra.anatomy.volume import Volume
 from t2spectra.core.layer import Layer
-from t2spectra.core.outputs import OUTPUTS
 from t2spectra.core.result import Result
+from t2spectra.io.bids.derivatives import MNI
 from t2spectra.io.files import read_json, reading
 from t2spectra.io.nifti.geometry import Geometry, spatial_shape
 from t2spectra.io.nifti.volumes import VolumeFile
@@ -35,6 +35,7 @@ from t2spectra.workflows.anatomy.request import (
     TISSUES,
     TO_MNI,
     layer_file,
+    mni_file,
 )
 
 Writers = dict[str, Callable[[Path], object]]
@@ -44,16 +45,14 @@ def anatomy_files(placement: Placement, result: Result, files: FitFiles) -> tupl
     """What writes each file, by its name in a fit's own folder; and what the fit's record says of them."""
     anatomy = placement.anatomy
     assert anatomy is not None
-    images = {layer_file(layer.source): layer.labels.astype(np.int32) for layer in placement.layers}
+    images = placement.region_images()
     if anatomy.shares is not None:
         shares = np.moveaxis(anatomy.shares, 0, -1)
         images |= {BRAIN: anatomy.grid.data.astype(np.uint8), TISSUES: anatomy.tissues, SHARES: shares}
     if anatomy.lesions is not None:
         images |= {LESIONS: anatomy.lesions.numbers, LESION_SHARE: anatomy.lesions.share}
     geometry = geometry_of(result)
-    writers: Writers = {
-        name: partial(write_image, image=np.atleast_3d(image), geometry=geometry) for name, image in images.items()
-    }
+    writers: Writers = {name: partial(write_image, image=image, geometry=geometry) for name, image in images.items()}
     if anatomy.t1w is not None:
         writers[FROM_T1W] = partial(itk.write_transform, steps=[anatomy.t1w.matrix])
     if (warp := anatomy.warp) is not None:
@@ -64,7 +63,7 @@ def anatomy_files(placement: Placement, result: Result, files: FitFiles) -> tupl
         "files": {name: files.name(name) for name in writers},
         "voxel_size_mm": anatomy.grid.voxel_mm.tolist(),
         "t1w": anatomy.t1w and asdict(anatomy.t1w) | {"matrix": anatomy.t1w.matrix.tolist()},
-        "space": SPACE if warp else None,
+        "space": MNI if warp else None,
         "mni_agreement": anatomy.mni_agreement,
         "regions": {layer.source: _names_in_use(layer) for layer in placement.layers},
     }
@@ -85,7 +84,7 @@ def _mni_maps(warp: Warp, inner: np.ndarray, result: Result, files: FitFiles) ->
         geometry = Geometry.of_affine(moved.affine)
         geometry.fields.update(qform_code=MNI_CODE, sform_code=MNI_CODE)
         scale = np.float32(unit_scale(name, files.unit(name)))
-        writers[f"mni/{OUTPUTS[name].stem}.nii.gz"] = partial(write_image, image=scale * moved.data, geometry=geometry)
+        writers[mni_file(name)] = partial(write_image, image=scale * moved.data, geometry=geometry)
     return writers
 
 

@@ -1,4 +1,4 @@
-"""The images that come with a scan, and which space each is in."""
+"""A scan's own images and those that come with it, and which space each is in."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 from nibabel.affines import apply_affine
 
+from t2spectra.anatomy.contrasts import Contrasts
 from t2spectra.anatomy.volume import Volume
 from t2spectra.core.errors import InputError
+from t2spectra.core.protocol import Protocol
 from t2spectra.core.scan import Scan
-from t2spectra.io.maps import interpreted, is_placed, on_same_affine, read_map
+from t2spectra.io.maps import Kind, interpreted, is_placed, on_same_affine, read_map
 from t2spectra.io.nifti.geometry import Geometry, is_placeholder, same_place, spatial_shape
 
 MNI_CODE = 4  # of a NIfTI header's sform
@@ -24,9 +26,9 @@ class Image:
     geometry: Geometry | None
 
     @classmethod
-    def read(cls, path: Path, scan: Scan, what: str) -> "Image":
+    def read(cls, path: Path, scan: Scan, what: str, kind: Kind = "labels") -> "Image":
         title = f"The {what} {path}"
-        values, geometry = read_map(path, scan, "labels", title)
+        values, geometry = read_map(path, scan, kind, title)
         if np.iscomplexobj(values):
             raise InputError(f"{title} holds complex numbers. Give real ones.")
         return cls(title, values if np.isfinite(values).all() else np.nan_to_num(values, posinf=0, neginf=0), geometry)
@@ -77,3 +79,15 @@ def has_size(scan: Scan) -> bool:
     """Scripts that know no geometry write 1 mm voxels that start at 0, or in Julia and MATLAB at 1."""
     from_one = scan.affine - np.outer([1, 1, 1, 0], [0, 0, 0, 1])
     return is_placed(scan) and not (is_placeholder(scan.affine) or is_placeholder(from_one))
+
+
+def contrasts_of(scan: Scan) -> Contrasts:
+    """From its echoes. A scan that states no voxel size gets a likely one."""
+    if scan.echo_times_ms is None:
+        raise InputError("The echo times are unknown. Give --echo-spacing or --echo-times.")
+    times_ms = np.asarray(scan.echo_times_ms, float)
+    if times_ms.shape != (scan.echoes,):
+        raise InputError(f"There are {times_ms.size} echo times for {scan.echoes} echoes. Give one for each.")
+    Protocol.from_echo_times(times_ms)  # refuses times in the wrong unit
+    contrasts = Contrasts.of_echoes(scan.signal, times_ms, scan.affine)
+    return contrasts if has_size(scan) else contrasts.with_guessed_size()

@@ -1,7 +1,7 @@
 """Brings a scan's mask, labels, lesions and atlas onto its grid, registered where they need it, and checked."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,19 +11,19 @@ import numpy as np
 
 from t2spectra.anatomy.carry import carry_labels, carry_mean
 from t2spectra.anatomy.contrasts import Contrasts
-from t2spectra.anatomy.mask import with_guessed_size
 from t2spectra.anatomy.volume import Volume
 from t2spectra.core.checks import Check
 from t2spectra.core.errors import InputError
 from t2spectra.core.layer import Layer
 from t2spectra.core.parallel import thread_count
-from t2spectra.core.protocol import Protocol
+from t2spectra.core.paths import expanded
+from t2spectra.core.result import Result
 from t2spectra.core.scan import Scan
 from t2spectra.io.lookup import read_label_names
-from t2spectra.io.maps import load_map, on_scan
+from t2spectra.io.maps import Kind, interpreted, on_scan
 from t2spectra.io.nifti.geometry import Geometry, spatial_shape
 from t2spectra.workflows.anatomy import verdict
-from t2spectra.workflows.anatomy.images import Image, has_size, looks_like_mni
+from t2spectra.workflows.anatomy.images import Image, contrasts_of, has_size, looks_like_mni
 from t2spectra.workflows.anatomy.placement import Placement
 from t2spectra.workflows.anatomy.request import AnatomyRequest
 
@@ -49,16 +49,13 @@ def find_anatomy(
 ) -> Placement:
     """The keywords are the options of `t2spectra fit`. Fit the result's `mask`, and give it to `save` as `anatomy`."""
 
-    def one(file: File | None) -> Path | None:
-        return None if file is None else Path(file).expanduser()
-
-    def several(files: File | Sequence[File]) -> tuple[Path, ...]:
-        return tuple(Path(file).expanduser() for file in ([files] if isinstance(files, str | PathLike) else files))
-
     if not isinstance(scan, Scan):
         raise InputError("find_anatomy needs a Scan. Get one from `load`, or from Scan(signal, echo_times_ms, affine).")
-    files = (one(t1w), one(mask), several(labels), several(label_names), one(lesions), one(atlas), one(atlas_names))
-    return place(scan, AnatomyRequest(brain, *files, voxelwise), threads)
+    single = {"t1w": t1w, "mask": mask, "lesions": lesions, "atlas": atlas, "atlas_names": atlas_names}
+    paths = {name: expanded(Path(file)) for name, file in single.items() if file is not None}
+    for name, files in (("labels", labels), ("label_names", label_names)):
+        paths[name] = tuple(expanded(Path(file)) for file in ([files] if isinstance(files, str | PathLike) else files))
+    return place(scan, AnatomyRequest(brain, voxelwise=voxelwise, **paths), threads)
 
 
 def place(
@@ -66,49 +63,45 @@ def place(
     request: AnatomyRequest,
     threads: int | None = None,
     *,
-    contrasts: Callable[[], Contrasts] | None = None,
+    saved: Result | None = None,
     known: "Anatomy | None" = None,
 ) -> Placement:
-    """For a saved fit, `contrasts` stands in for the scan's echoes, and `known` is the anatomy that it had."""
+    """The maps of a `saved` fit stand in for the scan's echoes, and `known` is the anatomy that it had."""
     request.check()
-    return _Placing(scan, request, contrasts).run(known, threads)
+    return _Placing(scan, request, saved).run(known, threads)
 
 
-@dataclass
 class _Placing:
-    scan: Scan
-    request: AnatomyRequest
-    read_contrasts: Callable[[], Contrasts] | None
-
-    def __post_init__(self) -> None:
+    def __init__(self, scan: Scan, request: AnatomyRequest, saved: Result | None) -> None:
+        self.scan, self.request, self.saved = scan, request, saved
         self.notes: list[str] = []
         self.checks: list[Check] = []
         self.anatomy: Anatomy | None = None
-        self.t1w = self._read(self.request.t1w, "T1-weighted image")
+        self.t1w = self._read(request.t1w, "T1-weighted image")
 
     def run(self, known: "Anatomy | None", threads: int | None) -> Placement:
         request = self.request
         # All files are read before the slow steps, so that a bad one is refused at once.
-        names = [read_label_names(path) if path else {} for path in (request.atlas_names, *request.label_names)]
+        atlas_names, *names = (
+            read_label_names(path) if path else {} for path in (request.atlas_names, *request.label_names)
+        )
         images = [Image.read(path, self.scan, "label image") for path in request.labels]
         lesions, atlas = self._read(request.lesions, "lesion mask"), self._read(request.atlas, "atlas")
-        in_atlas = atlas.volume(atlas.labels()) if atlas else None
+        mask, in_atlas = self._read(request.mask, "mask", "mask"), atlas.volume(atlas.labels()) if atlas else None
         layers, outlines = [], {}
         if request.needs_anatomy or known:
             self.anatomy = self._find(known, lesions, threads)
             layers += self.anatomy.layers()
         if atlas and in_atlas:
-            outlines["Atlas"], layer = self._atlas(atlas, in_atlas, names[0])
+            outlines["Atlas"], layer = self._atlas(atlas, in_atlas, atlas_names)
             layers.append(layer)
-        for number, image in enumerate(images, 1):
-            suffix = f" {number}" if number > 1 else ""
-            outlines[f"Labels{suffix}"], layer = self._labels(
-                image, names[number] if number < len(names) else {}, suffix
-            )
+        for index, image in enumerate(images):
+            suffix = f" {index + 1}" if index else ""
+            outlines[f"Labels{suffix}"], layer = self._labels(image, names[index] if names[index:] else {}, suffix)
             layers.append(layer)
         shape = self.scan.shape
         return Placement(
-            mask=self._mask(),
+            mask=self._mask(mask),
             layers=tuple(replace(layer, labels=layer.labels.reshape(shape)) for layer in layers),
             drawn={title: labels.reshape(shape) for title, labels in outlines.items()} if self.scan.is_image else {},
             checks=verdict.alignment(self.checks),
@@ -118,23 +111,21 @@ class _Placing:
 
     @cached_property
     def contrasts(self) -> Contrasts:
-        scan = self.scan
-        if not scan.is_image:
+        if not self.scan.is_image:
             raise InputError("--brain, --t1w, --lesions and --atlas are for images, and this is a table of decays.")
-        if self.read_contrasts:
-            contrasts = self.read_contrasts()
-        elif scan.echo_times_ms is None:
-            raise InputError("The echo times are unknown. Give --echo-spacing or --echo-times.")
-        else:
-            times_ms = np.asarray(scan.echo_times_ms, float)
-            if times_ms.shape != (scan.echoes,):
-                raise InputError(f"There are {times_ms.size} echo times for {scan.echoes} echoes. Give one for each.")
-            Protocol.from_echo_times(times_ms)  # refuses times in the wrong unit
-            contrasts = Contrasts.of_echoes(scan.signal, times_ms, scan.affine)
-        return contrasts if has_size(scan) else with_guessed_size(contrasts)
+        if self.saved is None:
+            return contrasts_of(self.scan)
+        contrasts = Contrasts.of_result(self.saved)
+        return contrasts if has_size(self.scan) else contrasts.with_guessed_size()
 
-    def _read(self, path: Path | None, what: str) -> Image | None:
-        return Image.read(path, self.scan, what) if path else None
+    def _read(self, path: Path | None, what: str, kind: Kind = "labels") -> Image | None:
+        return Image.read(path, self.scan, what, kind) if path else None
+
+    def _on_scan(self, image: Image, values: np.ndarray, kind: Kind) -> np.ndarray:
+        """By its header alone; 3-D."""
+        values, notes = on_scan(values, image.geometry, self.scan, kind, image.title, self.request.voxelwise)
+        self.notes += notes
+        return values.reshape(spatial_shape(values.shape))
 
     def _find(self, known: "Anatomy | None", lesions: Image | None, threads: int | None) -> "Anatomy":
         from t2spectra.anatomy import find, itk
@@ -210,30 +201,24 @@ class _Placing:
             if not labels.any():
                 raise InputError(f"{image.title} is empty on the scan's grid. Check that it was drawn on the T1w.")
         else:
-            labels, notes = on_scan(
-                image.labels(), image.geometry, self.scan, "labels", image.title, self.request.voxelwise
-            )
-            self.notes += notes
-            labels = labels.reshape(spatial_shape(labels.shape))
+            labels = self._on_scan(image, image.labels(), "labels")
             share = np.ones(labels.shape, np.float32)
         if self.scan.is_image:
             self._check(f"The labels of image{suffix}" if suffix else "The labels", image, labels, on_t1w)
         return labels, anatomy.layer(source, labels, share, names) if anatomy else Layer(source, labels, names)
 
-    def _mask(self) -> np.ndarray | None:
+    def _mask(self, image: Image | None) -> np.ndarray | None:
         anatomy, mask = self.anatomy, None
-        image = self._read(self.request.mask, "mask") if anatomy and anatomy.t1w else None
-        if anatomy and image and self._is_on_t1w(image, anatomy):
+        if image and anatomy and self._is_on_t1w(image, anatomy):
             inside = image.volume(image.values >= 0.5 if image.is_probability else image.values > 0)
-            mask = (carry_mean(anatomy.beside_scan(inside), anatomy.grid) >= 0.5).reshape(self.scan.shape)
-        elif self.request.mask:
-            mask, notes = load_map(self.request.mask, self.scan, "mask", voxelwise=self.request.voxelwise)
-            self.notes += notes
+            mask = carry_mean(anatomy.beside_scan(inside), anatomy.grid) >= 0.5
+        elif image:
+            mask = self._on_scan(image, interpreted(image.values, "mask", image.title), "mask")
         if anatomy and anatomy.shares is not None:
-            mask = anatomy.grid.data.reshape(self.scan.shape) & (True if mask is None else mask)
+            mask = anatomy.grid.data & (True if mask is None else mask)
         if mask is not None and not mask.any():
             raise InputError(f"The mask {self.request.mask} misses the brain or the scan. Check that it belongs to it.")
-        return mask
+        return None if mask is None else mask.reshape(self.scan.shape)
 
     def _is_on_t1w(self, image: Image, anatomy: "Anatomy | None") -> bool:
         """With a T1w, all is taken to be drawn on it but what has the scan's own grid, and not the T1w's."""

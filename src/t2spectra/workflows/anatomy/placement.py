@@ -9,6 +9,7 @@ import numpy as np
 from t2spectra.core.checks import Check
 from t2spectra.core.layer import Layer
 from t2spectra.core.result import Result
+from t2spectra.workflows.anatomy.request import layer_file
 from t2spectra.workflows.anatomy.verdict import KEY
 
 if TYPE_CHECKING:
@@ -36,6 +37,10 @@ class Placement:
     @property
     def has_regions(self) -> bool:
         return any(layer.labels.any() for layer in self.layers)
+
+    def region_images(self) -> dict[str, np.ndarray]:
+        """The voxels that are measured, by the names of their files."""
+        return {layer_file(layer.source): np.atleast_3d(layer.labels).astype(np.int32) for layer in self.layers}
 
     def judged(self, result: Result) -> Result:
         """The result with this alignment in its verdict, in place of any earlier one."""

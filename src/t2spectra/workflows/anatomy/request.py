@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.outputs import OUTPUTS
 from t2spectra.core.tissue import Tissue
 from t2spectra.io.files import check_file
 
@@ -17,6 +18,10 @@ FROM_T1W, TO_MNI, FROM_MNI = "transforms/t1w_to_scan.txt", "transforms/scan_to_m
 
 def layer_file(source: str) -> str:
     return f"regions/{source}.nii.gz"
+
+
+def mni_file(output: str, extension: str = ".nii.gz") -> str:
+    return f"mni/{OUTPUTS[output].stem}{extension}"
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """Each participant's later sessions against their first."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,13 +12,17 @@ from t2spectra.core.calibration import Z_90
 from t2spectra.core.checks import Grade
 from t2spectra.core.errors import InputError
 from t2spectra.core.layer import Layer
+from t2spectra.fitting.change import Visit, changes
 from t2spectra.io.bids.dataset import same
 from t2spectra.io.bids.people import in_order
 from t2spectra.io.nifti.volumes import VolumeFile
 from t2spectra.report.rows import text_of, value_of
-from t2spectra.workflows.anatomy.request import layer_file
+from t2spectra.workflows.anatomy.request import BRAIN, layer_file
 from t2spectra.workflows.bids.finished import Finished, Row
-from t2spectra.workflows.bids.inputs import contrasts_of, read_scan
+from t2spectra.workflows.bids.inputs import read_scan
+
+if TYPE_CHECKING:
+    from t2spectra.anatomy.contrasts import Contrasts
 
 _CUTOFFS = ("myelin_cutoff_ms", "cutoff_ms", "free_water_cutoff_ms")
 _MEANING = ("tissue", "method", "model", *_CUTOFFS)
@@ -26,13 +33,47 @@ _NOT_OF_A_FIT = ("brain", "atlas", "atlas_names", "fitted_decays")
 
 def study_changes(scans: Sequence[Finished]) -> tuple[list[Row], dict[str, str]]:
     """The rows, and for each later scan that has none, why."""
-    rows, reasons = [], {}
+    rows, reasons, baseline = [], {}, None
     for first, later in _pairs(scans):
+        if baseline is None or baseline.fit is not first:
+            baseline = _Images(first)
         try:
-            rows += _compared(first, later)
+            rows += _compared(baseline, _Images(later))
         except InputError as error:
             reasons[later.scan.name] = f"Against {first.scan.name}: {error}"
     return rows, reasons
+
+
+def change_columns(scans: Sequence[Finished]) -> set[str]:
+    """Those that no other table has."""
+    endings = ("baseline", "change", "change_low", "change_high")
+    of_maps = {f"{name}_{ending}" for scan in scans for name in scan.units for ending in endings}
+    return of_maps | {"baseline_session_id", "baseline_scan"}
+
+
+@dataclass
+class _Images:
+    """Read once, however many visits a baseline is compared with."""
+
+    fit: Finished
+
+    @cached_property
+    def visit(self) -> Visit:
+        fit = self.fit
+        maps = {name: fit.map(name) for name in fit.units}
+        return Visit(np.array(fit.record["affine"]), maps, _layers(fit), fit.record["settings"]["spatial"])
+
+    @cached_property
+    def contrasts(self) -> "Contrasts":
+        from t2spectra.workflows.anatomy.images import contrasts_of
+
+        recipe = self.fit.recipe
+        return contrasts_of(read_scan(self.fit.scan, recipe["echo_times_ms"], recipe["echo_spacing_ms"]))
+
+    @property
+    def to_maps(self) -> np.ndarray:
+        """From the space of `contrasts`, which is another if the scan's voxel size had to be guessed."""
+        return np.asarray(self.visit.affine @ np.linalg.inv(self.contrasts.affine))
 
 
 def _pairs(scans: Sequence[Finished]) -> Iterator[tuple[Finished, Finished]]:
@@ -55,25 +96,12 @@ def _likeness(first: Finished, later: Finished) -> list[bool]:
     return [same(key, first.scan.entities.get(key), later.scan.entities.get(key)) for key in keys]
 
 
-def _compared(first: Finished, later: Finished) -> list[Row]:
-    from t2spectra.fitting.change import Visit, changes
-
-    before, after = (
-        Visit(
-            np.array(scan.record["affine"]),
-            {name: scan.map(name) for name in scan.units},
-            _layers(scan),
-            scan.record["settings"]["spatial"],
-        )
-        for scan in (first, later)
-    )
-    facts = [
-        scan.record["bids"]["recipe"] | {key: scan.record["settings"].get(key) for key in _CUTOFFS}
-        for scan in (first, later)
-    ]
+def _compared(before: _Images, after: _Images) -> list[Row]:
+    first, later, visits = before.fit, after.fit, (before.visit, after.visit)
+    facts = [scan.recipe | {key: scan.record["settings"].get(key) for key in _CUTOFFS} for scan in (first, later)]
     if unlike := [key for key in _MEANING if facts[0].get(key) != facts[1].get(key)]:
         raise InputError(f"They were fitted with another {unlike[0]}, so their maps mean different things.")
-    rows = changes(before, after, _alignment(first, later))
+    rows = changes(*visits, _alignment(before, after))
     if not rows:
         raise InputError("No region holds the same tissue in both.")
     unshared = _unshared_margins(first, later)
@@ -99,39 +127,20 @@ def _layers(scan: Finished) -> dict[str, Layer]:
     return layers
 
 
-def _alignment(first: Finished, later: Finished) -> np.ndarray:
+def _alignment(before: _Images, after: _Images) -> np.ndarray:
     """By the echoes, which owe nothing to the fits that are compared."""
     from t2spectra.anatomy.find import align_visits
 
-    contrasts = []
-    for scan in (first, later):
-        recipe = scan.record["bids"]["recipe"]
-        signal = read_scan(scan.scan, recipe["echo_times_ms"], recipe["echo_spacing_ms"])
-        contrasts.append(contrasts_of(signal))
-    brain = first.path("brain_mask.nii.gz")
-    found = align_visits(contrasts[0], contrasts[1], VolumeFile(brain).read(0) > 0 if brain else None)
-    # A scan that states no voxel size was given a guessed one.
-    to_first, to_later = (
-        np.array(scan.record["affine"]) @ np.linalg.inv(images.affine)
-        for scan, images in zip((first, later), contrasts, strict=True)
-    )
-    return np.asarray(to_later @ found.matrix @ np.linalg.inv(to_first))
+    brain = before.fit.path(BRAIN)
+    found = align_visits(before.contrasts, after.contrasts, VolumeFile(brain).read(0) > 0 if brain else None)
+    return np.asarray(after.to_maps @ found.matrix @ np.linalg.inv(before.to_maps))
 
 
 def _unshared_margins(first: Finished, later: Finished) -> Callable[[Row], float]:
     """What the error of a fit adds to a region's interval: nothing, as far as both fits share it."""
     pair = first, later
-    recipes = [{k: v for k, v in scan.record["bids"]["recipe"].items() if k not in _NOT_OF_A_FIT} for scan in pair]
-    setups = [(scan.record["bids"].get("shared"), *map(scan.row.get, _PHYSICS)) for scan in pair]
-    contradicts = any(scan.row.get("contradicts_calibration") == "yes" for scan in pair)
-    if recipes[0] != recipes[1] or setups[0] != setups[1] or contradicts:
-        halves = [
-            {
-                (row["source"], row["label"]): (value_of(row, "mwf_region_high") - value_of(row, "mwf_region_low")) / 2
-                for row in scan.regions()
-            }
-            for scan in pair
-        ]
+    if _setup(first) != _setup(later) or any(scan.row.get("contradicts_calibration") == "yes" for scan in pair):
+        halves = [_half_intervals(scan) for scan in pair]
 
         def whole(row: Row) -> float:
             known = [half[key] for half in halves if (key := (row["source"], str(row["label"]))) in half]
@@ -142,3 +151,15 @@ def _unshared_margins(first: Finished, later: Finished) -> Callable[[Row], float
     alike = [found and found | {"faulty_echoes": None} for found in applied]
     errors = [found["uncertainty"]["mwf"] for found in applied if found and alike[0] != alike[1]]
     return lambda _: Z_90 * float(np.linalg.norm(errors))
+
+
+def _setup(scan: Finished) -> tuple[object, ...]:
+    recipe = {key: value for key, value in scan.recipe.items() if key not in _NOT_OF_A_FIT}
+    return recipe, scan.record["bids"].get("shared"), *map(scan.row.get, _PHYSICS)
+
+
+def _half_intervals(scan: Finished) -> dict[tuple[str, str], float]:
+    return {
+        (row["source"], row["label"]): (value_of(row, "mwf_region_high") - value_of(row, "mwf_region_low")) / 2
+        for row in scan.regions()
+    }

@@ -1,7 +1,7 @@
 """What the user asked of every scan of a study."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,11 @@ import msgspec
 
 from t2spectra.core.calibration import Calibration
 from t2spectra.core.outputs import OUTPUTS
-from t2spectra.core.settings import Settings
+from t2spectra.core.paths import expanded
+from t2spectra.core.settings import CALIBRATION_OPTIONS, Settings
 from t2spectra.core.tissue import BRAIN, SHIPPED, Tissue
 from t2spectra.io import echo_times
-from t2spectra.io.bids.calibrations import digest
+from t2spectra.io.bids.calibrations import Shared, digest, stored
 from t2spectra.io.bids.companions import NONE, check_filter, kind_of
 from t2spectra.io.bids.dataset import Dataset, MeseScan
 from t2spectra.io.bids.records import ScanOutputs, fingerprints
@@ -56,6 +57,18 @@ class Request:
             **self.checksums,
         }
 
+    @property
+    def calibration_recipe(self) -> dict[str, Any]:
+        """The part of it that a shared calibration rests on."""
+        recipe = self.recipe
+        names = (*CALIBRATION_OPTIONS, "echo_times_ms", "echo_spacing_ms", "tissue", "brain", "version")
+        return {name: recipe[name] for name in names if name != "threads"}
+
+    def stored_calibration(self, name: str | None) -> Shared | None:
+        """The shared one of that name, if it is still there and suits this run."""
+        found = stored(self.output, name) if name else []
+        return next((shared for shared in found if shared.options == self.calibration_recipe), None)
+
     def outputs(self, scan: MeseScan) -> ScanOutputs:
         return ScanOutputs(self.output / scan.folder, scan.name, self.tissue.leads[0])
 
@@ -81,27 +94,9 @@ def make_request(
     **options: Any,
 ) -> Request:
     """Refuse once what would fail every scan. `options` are the fields of `Settings`."""
-    from t2spectra.fitting.plan import tissue_of
-
     echo_times.check_spacing(echo_spacing_ms, None)
-    checksums: dict[str, str | None] = {"model": None}
-    if Settings(**options).method == "network":
-        from t2spectra.estimators.models import load_model, shipped_models
-
-        model = str(options.get("model", Settings.model))
-        checksums["model"] = load_model(model).sha256
-        options["model"] = model if model.lower() in shipped_models() else str(Path(model).resolve())
-    tissue = tissue_of(Settings(**options))
-    if (named := Settings(**options).tissue) not in SHIPPED:
-        options["tissue"] = str(Path(named).expanduser().resolve())
-        checksums["tissue"] = f"{tissue.name} {digest(msgspec.to_builtins(tissue))}"
-    calibration, source = None, Settings(**options).calibration
-    if source and source.lower() == STUDY:
-        options["calibration"] = STUDY
-    elif source not in (None, "scan", "none"):
-        calibration, options["calibration"] = read_calibration(source), "file"
-        checksums["calibration"] = f"file {digest(as_record(calibration))}"
-    atlas, atlas_names = (path and path.expanduser().resolve() for path in (atlas, atlas_names))
+    settings, tissue, calibration, checksums = _resolved(Settings(**options))
+    atlas, atlas_names = (path and expanded(path).resolve() for path in (atlas, atlas_names))
     anatomy = AnatomyRequest(brain, atlas=atlas, atlas_names=atlas_names)
     anatomy.check()
     anatomy.check_tissue(tissue)
@@ -109,23 +104,47 @@ def make_request(
         read_label_names(atlas_names)
     for name, path in (("atlas", atlas), ("atlas_names", atlas_names)):
         checksums[name] = fingerprints([path])[0]["sha256"] if path else None
-    for role, text in (filters or {}).items():
+    filters = {role: NONE if text.lower() == NONE else text for role, text in (filters or {}).items()}
+    for role, text in filters.items():
         check_filter(kind_of(role), text)
     datasets = {dataset.root: dataset for dataset in map(Dataset, derivatives)}
     for dataset in datasets.values():
-        dataset.participants()
+        dataset.participants()  # refuses a folder that has none
     return Request(
         output.resolve(),
-        Settings(**options),
+        settings,
         tissue,
         calibration,
         anatomy,
         checksums,
         tuple(datasets.values()),
-        {role: NONE if text.lower() == NONE else text for role, text in (filters or {}).items()},
+        filters,
         None if echo_times_ms is None else echo_times.given_times_ms(echo_times_ms).tolist(),
         echo_spacing_ms,
         report,
         distribution,
         overwrite,
     )
+
+
+def _resolved(settings: Settings) -> tuple[Settings, Tissue, Calibration | None, dict[str, str | None]]:
+    """With absolute paths; what their files hold; and the checksums that stand for those in the outputs."""
+    from t2spectra.fitting.plan import tissue_of
+
+    checksums: dict[str, str | None] = {"model": None}
+    if settings.method == "network":
+        from t2spectra.estimators.models import load_model, shipped_models
+
+        checksums["model"] = load_model(settings.model).sha256
+        if settings.model.lower() not in shipped_models():
+            settings = replace(settings, model=str(Path(settings.model).resolve()))
+    tissue, calibration, source = tissue_of(settings), None, settings.calibration
+    if settings.tissue not in SHIPPED:
+        settings = replace(settings, tissue=str(expanded(Path(settings.tissue)).resolve()))
+        checksums["tissue"] = f"{tissue.name} {digest(msgspec.to_builtins(tissue))}"
+    if source and source.lower() == STUDY:
+        settings = replace(settings, calibration=STUDY)
+    elif source not in (None, "scan", "none"):
+        calibration, settings = read_calibration(source), replace(settings, calibration="file")
+        checksums["calibration"] = f"file {digest(as_record(calibration))}"
+    return settings, tissue, calibration, checksums
