@@ -15,7 +15,7 @@ from t2spectra.core.errors import InputError
 from t2spectra.core.outputs import OUTPUTS
 from t2spectra.core.scan import Scan
 from t2spectra.io import echo_times
-from t2spectra.io.arrays import named, sheet
+from t2spectra.io.arrays import cells, named
 from t2spectra.io.files import check_file, extension
 from t2spectra.io.nifti import volumes
 from t2spectra.io.nifti.grouping import holds_scan, nifti_files
@@ -87,8 +87,8 @@ READERS = (  # the first that finds something reads it
     Reader(
         "a MATLAB or .npz file", partial(_lone_file, named.EXTENSIONS), "arrays.named:read_array_scan", ("variable",)
     ),
-    Reader("a text table", partial(_lone_file, sheet.TEXTS), "arrays.tables:read_table", _OF_TABLES),
-    Reader("a workbook", partial(_lone_file, sheet.WORKBOOKS), "arrays.tables:read_table", (*_OF_TABLES, "sheet")),
+    Reader("a text table", partial(_lone_file, cells.TEXTS), "arrays.tables:read_table", _OF_TABLES),
+    Reader("a workbook", partial(_lone_file, cells.WORKBOOKS), "arrays.tables:read_table", (*_OF_TABLES, "sheet")),
     Reader("NIfTI", _nifti, "nifti.grouping:read_nifti", ("series",)),
     Reader("Bruker ParaVision", _bruker, "scanner.bruker:read_bruker", ("series",)),
     Reader("PAR/REC", _parrec, "scanner.parrec:read_parrec", ("series",)),
@@ -175,7 +175,7 @@ def _reader(source: _Input) -> tuple[Reader, list[Path]]:
     for reader in READERS:
         if found := reader.find(source):
             return reader, found
-    first, readable = source.paths[0], (*named.EXTENSIONS, ".csv", ".tsv", *sheet.WORKBOOKS, *volumes.EXTENSIONS)
+    first, readable = source.paths[0], (*named.EXTENSIONS, ".csv", ".tsv", *cells.WORKBOOKS, *volumes.EXTENSIONS)
     if known := [file for file in source.search("**/*") if extension(file) in readable]:
         raise InputError(f"{first} is not one scan. Name the single file or folder that is, such as {known[0]}.")
     raise InputError(

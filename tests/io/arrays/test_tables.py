@@ -191,6 +191,17 @@ def test_a_column_beside_a_numbered_series_is_no_echo(tmp_path):
     assert scan.notes == ("Read 3 decay(s) of 16 echoes across columns 3:18.",)
 
 
+def test_a_constant_beside_the_times_is_no_decay(tmp_path):
+    rows = [[10 * n, 42.5, value, 0] for n, value in enumerate(LONG, 1)]
+    path = written(tmp_path / "a.csv", ["TE", "Area", "Mean", "air"], *rows)
+    scan = load(path)
+    np.testing.assert_array_equal(scan.signal, [LONG, 0 * LONG])
+    assert scan.layout.names == ("Mean", "air") and "Left out column 2" in scan.notes[1]
+    assert load(path, columns="area").layout.names == ("Area",)
+    with pytest.raises(InputError, match="holds no decay"):
+        load(written(path, ["TE", "Area"], *(row[:2] for row in rows)))
+
+
 @pytest.mark.parametrize("mark", ["nan", "", "n/a"])
 def test_an_unmeasured_column_keeps_its_place(tmp_path, mark):
     rows = ([10 * n, value, mark, 2 * value] for n, value in enumerate(LONG, 1))

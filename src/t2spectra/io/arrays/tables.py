@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,20 +17,24 @@ from t2spectra.io.privacy import anonymous_name
 from t2spectra.io.request import Request
 from t2spectra.io.results.tables import TableLayout
 
-Decays = tuple[np.ndarray, np.ndarray | None, list[str], str]  # signal, echo times, names, and where they were found
+
+class _Decays(NamedTuple):
+    signal: np.ndarray
+    times_ms: np.ndarray | None
+    names: list[str]
+    place: str  # where they were found
+    constants: Sequence[int] = ()  # columns that were left out
 
 
 def read_table(paths: Sequence[Path], request: Request) -> Scan:
     (path,) = paths
     sheet, totals = _without_totals(_with_numeric_headings(read_sheet(path, request.sheet)))
     timing = next(iter(sheet.named(request.time_column)), sheet.time_column)
-    counts = sheet.number_columns[: None if len(sheet.values) > FEW_DECAYS else 1]  # weak echoes may be 0, 1, 2 too
-    usual = sorted({*sheet.number_columns} - {column for column in counts if counts_up(sheet.values[:, column])})
-    columns = sheet.named(request.columns) or [column for column in usual if sheet.headings[column] not in totals]
+    columns = sheet.named(request.columns) or _measured_columns(sheet, totals)
     if request.time_column or request.imaginary_columns or _runs_down(sheet, columns, timing):
-        signal, times, names, place = _in_columns(sheet, columns, timing, request)
+        signal, times, names, place, constants = _in_columns(sheet, columns, timing, request)
     else:
-        signal, times, names, place = _in_rows(sheet, columns, totals, request)
+        signal, times, names, place, constants = _in_rows(sheet, columns, totals, request)
     if signal.shape[1] < FEWEST_ECHOES or not len(signal):
         raise InputError(f"{path} holds no decay of {FEWEST_ECHOES} or more echoes. Give a row or a column for each.")
     if request.time_unit and times is None:
@@ -37,14 +42,17 @@ def read_table(paths: Sequence[Path], request: Request) -> Scan:
     if times is not None and len(set(times)) == len(times):  # misread times must not shuffle the echoes
         signal, times = signal[:, np.argsort(times)], np.sort(times)
     notes = [f"Read {len(signal)} decay(s) of {signal.shape[1]} echoes {place}."]
-    notes += [f"Left out as statistics of the table: {', '.join(totals)}. Rename any that is a decay."] * bool(totals)
+    if totals:
+        notes.append(f"Left out as statistics of the table: {', '.join(totals)}. Rename any that is a decay.")
+    if constants:
+        notes.append(f"Left out {_shown(constants)}, where every row has the same value.")
     layout = TableLayout(".csv" if path.suffix.lower() == ".csv" else ".tsv", tuple(names) if any(names) else ())
     return Scan(signal, times, sources=(anonymous_name("Table", paths),), notes=tuple(notes), layout=layout)
 
 
 def _with_numeric_headings(sheet: Sheet) -> Sheet:
     """Headings such as 10, 20, 30 were read as values. They rise, as no decay does, and start no column of times."""
-    first, texts, known = sheet.values[0], sheet.cells[0].tolist(), np.isfinite(sheet.values[0])
+    first, texts, known = sheet.values[0], sheet.cells(0), np.isfinite(sheet.values[0])
     if len(sheet.values) < 2 or sheet.time_column is not None or not known.any():
         return sheet
     if any(map(headings.TIME_COLUMN.fullmatch, texts)) and (np.diff(first[known]) > 0).all():
@@ -59,11 +67,23 @@ def _with_numeric_headings(sheet: Sheet) -> Sheet:
 
 def _without_totals(sheet: Sheet) -> tuple[Sheet, list[str]]:
     """Spreadsheets add totals and spreads, in the last rows or as columns. Gives the names of both."""
-    names = sheet.cells[:, 0]
-    last = next((row for row in range(len(names) - 1, 0, -1) if not headings.STATISTIC.fullmatch(names[row])), 0)
-    rows = [row for row in range(last + 1, len(names)) if headings.is_total(names[row])]
-    totals = [*names[rows], *filter(headings.is_total, sheet.headings if len(sheet.number_columns) > 2 else [])]
-    return sheet.part(np.delete(np.arange(len(names)), rows)) if rows else sheet, list(dict.fromkeys(totals))
+    totals, kept = [], np.ones(len(sheet.values), bool)
+    for row in range(len(kept) - 1, 0, -1):
+        if not headings.STATISTIC.fullmatch(name := sheet.cells(row)[0]):
+            break
+        if headings.is_total(name):
+            totals.insert(0, name)
+            kept[row] = False
+    if len(sheet.number_columns) > 2:
+        totals += filter(headings.is_total, sheet.headings)
+    return sheet if kept.all() else sheet.part(kept), list(dict.fromkeys(totals))
+
+
+def _measured_columns(sheet: Sheet, totals: list[str]) -> list[int]:
+    """Those of numbers, but for totals and a count of the rows. In a few rows, weak echoes may be 0, 1, 2 too."""
+    suspects = sheet.number_columns if len(sheet.values) > FEW_DECAYS else sheet.number_columns[:1]
+    counts = {column for column in suspects if counts_up(sheet.values[:, column])}
+    return [column for column in sheet.number_columns if column not in counts and sheet.headings[column] not in totals]
 
 
 def _runs_down(sheet: Sheet, columns: list[int], timing: int | None) -> bool:
@@ -89,28 +109,43 @@ def _runs_down(sheet: Sheet, columns: list[int], timing: int | None) -> bool:
     return beside_times and down > 0.5
 
 
-def _in_columns(sheet: Sheet, columns: list[int], timing: int | None, request: Request) -> Decays:
+def _in_columns(sheet: Sheet, columns: list[int], timing: int | None, request: Request) -> _Decays:
     if timing is None:  # then they are what rises at either side, and a numbering only for want of those
         sides = [column for column in sheet.number_columns[:2] + columns[-1:] if rises(sheet.values[:, column])]
         timing = min(sides, key=lambda column: counts_up(sheet.values[:, column]), default=None)
-    real, imaginary = cpmg.parts(sheet, [column for column in columns if column != timing], request)
+    constants = [] if request.columns else _constant_columns(sheet, columns)
+    left_out = {timing, *constants}
+    real, imaginary = cpmg.parts(sheet, [column for column in columns if column not in left_out], request)
     signal, names, place = sheet.numbers(real).T, [sheet.headings[column] for column in real], f"down {_shown(real)}"
     if real == [0, 1] and not (names[1] or request.columns or _has_fractions(signal)):
         raise InputError(f"{sheet.path} may be two decays, or one with decimal commas. Add headings or decimal points.")
     if imaginary:
         signal = cpmg.phased(signal, sheet.numbers(imaginary).T)
         place += f", phased with the imaginary part in {_shown(imaginary)}"
-    if timing is None:
-        return signal, None, names, place
-    times, unit = cpmg.in_ms(sheet.numbers([timing])[:, 0], headings.unit(sheet.headings[timing]), request, sheet.path)
-    for line in sheet.lines[~np.isfinite(sheet.values[:, timing])][:1]:
-        raise InputError(f"{sheet.path}, line {line}: the echo time is missing. Add it, or remove the line.")
+    times, unit = (None, "") if timing is None else _times_in_column(sheet, timing, request)
+    if timing is not None and unit:
+        place += f", with times in {unit} from column {timing + 1}"
+    return _Decays(signal, times, names, place, constants)
+
+
+def _constant_columns(sheet: Sheet, columns: list[int]) -> list[int]:
+    """Such as a region's area. Zeros are a decay with no signal, which keeps its place."""
+    values = sheet.values[:, columns]
+    is_constant = (values == values[0]).all(axis=0) & np.isfinite(values[0]) & (values[0] != 0)
+    return np.compress(is_constant, columns).tolist()
+
+
+def _times_in_column(sheet: Sheet, timing: int, request: Request) -> tuple[np.ndarray | None, str]:
+    stated = sheet.numbers([timing])[:, 0]
+    times, unit = cpmg.in_ms(stated, headings.unit(sheet.headings[timing]), request, sheet.path)
+    if (untimed := sheet.lines[~np.isfinite(stated)]).size:
+        raise InputError(f"{sheet.path}, line {untimed[0]}: the echo time is missing. Add it, or remove the line.")
     if times is not None and not is_one_train(times):
         raise InputError(f"{sheet.path} repeats echo times in column {timing + 1}. Give each decay its own column.")
-    return signal, times, names, place + f", with times in {unit} from column {timing + 1}" * bool(unit)
+    return times, unit
 
 
-def _in_rows(sheet: Sheet, columns: list[int], totals: list[str], request: Request) -> Decays:
+def _in_rows(sheet: Sheet, columns: list[int], totals: list[str], request: Request) -> _Decays:
     titles = [sheet.headings[column] for column in columns] if request.columns else sheet.headings
     places = columns if request.columns else range(len(titles))
     timed, series = headings.times(titles), headings.series(titles)
@@ -119,21 +154,23 @@ def _in_rows(sheet: Sheet, columns: list[int], totals: list[str], request: Reque
         own = "ms" if any(headings.unit(titles[place]) for place in timed) else ""
         times, unit = cpmg.in_ms(np.array(list(timed.values())), own, request, sheet.path)
         echoes = [places[place] for place in (timed if unit else sorted(timed, key=timed.__getitem__))]
-    elif request.columns or not any(titles[column] for column in columns[1:]):
-        echoes = columns if request.columns else list(range(min(columns, default=0), max(columns, default=0) + 1))
-    else:
+    elif request.columns:
+        echoes = columns
+    elif any(titles[column] for column in columns[1:]):
         echoes = series
+    else:
+        echoes = list(range(min(columns, default=0), max(columns, default=0) + 1))
     if not echoes or (not request.columns and _is_doubtful(sheet, columns, echoes)):
         raise InputError(
             f"The headings of {sheet.path} do not say which columns are echoes, or skip or repeat one. "
             "Head each with its time, such as TE10, or name them with --columns, such as 3:34."
         )
     signal = sheet.numbers(echoes)
-    for empty in np.compress(np.isnan(signal).all(axis=0), echoes)[:1]:
-        raise InputError(f"Column {empty + 1} of {sheet.path}, an echo, has no values. Leave it out with --columns.")
-    others = np.setdiff1d([column for column, title in enumerate(sheet.headings) if title not in totals], echoes)
-    names = [" ".join(filter(None, row)) for row in sheet.cells[:, others].tolist()]
-    return signal, times, names, f"across {_shown(echoes)}" + f", with times in {unit} from the headings" * bool(unit)
+    if (empty := np.compress(np.isnan(signal).all(axis=0), echoes)).size:
+        raise InputError(f"Column {empty[0] + 1} of {sheet.path}, an echo, has no values. Leave it out with --columns.")
+    others = {column for column, title in enumerate(sheet.headings) if title not in totals} - set(echoes)
+    place = f"across {_shown(echoes)}" + (f", with times in {unit} from the headings" if unit else "")
+    return _Decays(signal, times, sheet.names(sorted(others)), place)
 
 
 def _is_doubtful(sheet: Sheet, columns: list[int], echoes: list[int]) -> bool:
@@ -149,8 +186,8 @@ def _has_fractions(values: np.ndarray) -> bool:
     return bool((values[np.isfinite(values)] % 1).any())
 
 
-def _shown(columns: list[int]) -> str:
+def _shown(columns: Sequence[int]) -> str:
     """Counted from 1, as --columns takes them."""
     runs = np.split(np.add(columns, 1), np.flatnonzero(np.abs(np.diff(columns)) != 1) + 1)
-    spans = [":".join(map(str, [*run[:1], *run[1:][-1:]])) for run in runs]
+    spans = [f"{run[0]}:{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs if len(run)]
     return f"column{'s' * (len(columns) > 1)} {','.join(spans[:12])}{',...' * (len(spans) > 12)}"
