@@ -16,6 +16,7 @@ import t2spectra
 from t2spectra import InputError, load
 from t2spectra.cli import main
 from t2spectra.io.load import READERS
+from t2spectra.io.lookup import read_label_names
 
 SIGNAL = np.rint(echoes((6, 6, 4)))
 DECAYS = SIGNAL.reshape(-1, len(TIMES_MS))
@@ -115,6 +116,18 @@ def test_the_home_folder_is_expanded(written, monkeypatch):
     for home in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(home, str(written[1].parent))
     assert load(f"~/{written[1].name}").echoes == len(TIMES_MS)
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("~$scan.npy", SIGNAL)
+    np.save("~$mask.npy", SIGNAL[..., 0])
+    np.savetxt("~$times.txt", TIMES_MS)
+    (tmp_path / "~$names.txt").write_text("1 genu")
+    scan = load("~$scan.npy", echo_times_ms="~$times.txt")
+    np.testing.assert_array_equal(scan.echo_times_ms, TIMES_MS)
+    assert t2spectra.load_map("~$mask.npy", scan, "mask")[0].all()
+    assert read_label_names("~$names.txt") == {1: "genu"}
 
 
 def test_an_option_of_another_format_is_refused(written):

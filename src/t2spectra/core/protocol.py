@@ -112,7 +112,7 @@ class Protocol:
         """Why it has `irregular_times_ms`."""
         if self.is_long:
             return f"the train has over {MAX_PULSES} echoes"
-        shown = f"the echo times ({_shown(self.echo_times_ms, 12)} ms)"
+        shown = f"the echo times ({first_times(self.echo_times_ms, 12)} ms)"
         return f"{shown} " + ("are not those of an evenly spaced train" if self.first_interval_ms else "start at 0")
 
     def keep(self, positions: Sequence[int]) -> "Protocol":
@@ -124,7 +124,8 @@ class Protocol:
         )
 
 
-def _shown(times: np.ndarray, most: int = 4) -> str:
+def first_times(times: np.ndarray, most: int = 4) -> str:
+    """For a message."""
     return ", ".join(f"{time:g}" for time in times[:most]) + ", ..." * (len(times) > most)
 
 
@@ -137,7 +138,7 @@ def _checked_times(echo_times_ms: ArrayLike) -> np.ndarray:
         raise InputError(f"Echo times must be a list of at least 3, one for each echo; got shape {times.shape}.")
     if len(times) > MAX_ECHOES:
         raise InputError(f"There are {len(times):,} echo times, and {MAX_ECHOES:,} is the limit. Average or drop some.")
-    shown = _shown(times)
+    shown = first_times(times)
     if not (np.isfinite(times) & (times >= 0)).all():
         raise InputError(f"Echo times ({shown}) must all be finite, and positive or 0. Give them in ms.")
     if not is_one_train(times):

@@ -40,11 +40,10 @@ def option(
     return field(default=default, metadata=metadata | {"only": only, "needs": needs})
 
 
-def _listed(numbers: Any) -> str:
-    """Python's ranges, lists and arrays, as the command line would have them."""
-    return (
-        ",".join(map(str, numbers)) if isinstance(numbers, Iterable) and not isinstance(numbers, str) else str(numbers)
-    )
+def as_typed(value: Any) -> str:
+    """A value, or Python's ranges, lists and arrays of them, as the command line would have it."""
+    is_list = isinstance(value, Iterable) and not isinstance(value, str)
+    return ",".join(map(str, value)) if is_list else str(value)
 
 
 def _word_or_path(*words: str) -> Callable[[Any], str]:
@@ -103,7 +102,7 @@ class Settings:
         needs=_OTHER_TISSUE,
     )
 
-    echoes: str | None = option(None, "Echoes to keep, counted from 1, such as 1-20 or 2-8,10.", _listed)
+    echoes: str | None = option(None, "Echoes to keep, counted from 1, such as 1-20 or 2-8,10.", as_typed)
     first_echo: str = option(
         "auto",
         "Why the first echo is unlike the spacing: early echoes were discarded, or the first interval differs.",

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.paths import expanded
+from t2spectra.core.protocol import first_times
 from t2spectra.core.repeats import is_one_train
 from t2spectra.core.scan import Scan
 from t2spectra.io.arrays.decay_axis import counts_up
@@ -18,7 +20,7 @@ from t2spectra.io.arrays.headings import MS_PER_UNIT, unit
 from t2spectra.io.arrays.sheet import read_sheet
 from t2spectra.io.files import read_json
 from t2spectra.io.nifti.sidecar import check_seconds, stated_times_ms
-from t2spectra.io.request import Given as Given
+from t2spectra.io.request import Given
 
 SHORTEST_SPACING_MS = 0.05
 _TYPED_LIST = re.compile(r"([\d.,;\s\[\]+-]|(?<=[\d\s\]])ms)+")
@@ -29,7 +31,7 @@ def given_times_ms(given: Any) -> np.ndarray:
     if isinstance(given, str) and _TYPED_LIST.fullmatch(given):
         given = re.findall(r"[\d.+-]+", given)
     elif isinstance(given, str | os.PathLike):
-        path = Path(given).expanduser()
+        path = expanded(Path(given))
         if not os.path.exists(path):  # noqa: PTH110 (a long mistyped list is too long a name for Path)
             raise InputError(
                 f"The echo times {given} are neither a list of numbers nor a file. Write them like 10,20,30."
@@ -95,7 +97,8 @@ def with_times(scan: Scan, times_ms: ArrayLike | None, spacing_ms: float | None,
         return replace(scan, notes=notes)
     times_ms = np.asarray(times_ms)
     if stated is not None and len(stated) == len(times_ms) and not np.allclose(stated, times_ms, rtol=0.01):
-        notes += (f"The given echo times ({_shown(times_ms)}) were used instead of the header's ({_shown(stated)}).",)
+        given, own = first_times(times_ms, 3), first_times(stated, 3)
+        notes += (f"The given echo times ({given} ms) were used instead of the header's ({own} ms).",)
     return replace(scan, echo_times_ms=times_ms, notes=notes)
 
 
@@ -121,7 +124,3 @@ def check_spacing(spacing_ms: float | None, first_ms: float | None) -> None:
             raise InputError(
                 f"The {title}, {value:g}, looks like seconds. Give it in milliseconds (ms): {1000 * value:g}."
             )
-
-
-def _shown(times_ms: np.ndarray) -> str:
-    return ", ".join(f"{time:g}" for time in times_ms[:3]) + ", ... ms"

@@ -13,7 +13,9 @@ import numpy as np
 
 from t2spectra.core.errors import InputError
 from t2spectra.core.outputs import OUTPUTS
+from t2spectra.core.paths import expanded
 from t2spectra.core.scan import Scan
+from t2spectra.core.settings import as_typed
 from t2spectra.io import echo_times
 from t2spectra.io.arrays import cells, named
 from t2spectra.io.files import check_file, extension
@@ -21,8 +23,7 @@ from t2spectra.io.nifti import volumes
 from t2spectra.io.nifti.grouping import holds_scan, nifti_files
 from t2spectra.io.request import Request
 from t2spectra.io.results.folder import RECORD, file_name
-from t2spectra.io.scanner.bruker import reconstructions
-from t2spectra.io.scanner.dicom import is_dicom
+from t2spectra.io.scanner.find import is_dicom, reconstructions
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Columns = str | int | Sequence[str | int]
@@ -123,7 +124,7 @@ def load(
         raise InputError("Both echo times and an echo spacing were given. Give one of the two.")
     echo_times.check_spacing(echo_spacing_ms, first_echo_ms)
     times = None if echo_times_ms is None else echo_times.given_times_ms(echo_times_ms)
-    options = _as_typed(
+    options = _given(
         series=series,
         variable=variable,
         sheet=sheet,
@@ -144,17 +145,12 @@ def load(
     return echo_times.with_times(scan, times, echo_spacing_ms, first_echo_ms)
 
 
-def _as_typed(**options: Any) -> dict[str, str]:
-    """The options that were given, as the command line has them."""
-    return {
-        name: ",".join(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
-        for name, value in options.items()
-        if value is not None
-    }
+def _given(**options: Any) -> dict[str, str]:
+    return {name: as_typed(value) for name, value in options.items() if value is not None}
 
 
 def _paths(named: Paths) -> list[Path]:
-    patterns = (Path(path).expanduser() for path in ([named] if isinstance(named, str | os.PathLike) else named))
+    patterns = (expanded(Path(path)) for path in ([named] if isinstance(named, str | os.PathLike) else named))
     paths = list(dict.fromkeys(match for pattern in patterns for match in _matches(pattern)))
     if not paths:
         raise InputError("No input was given. Name a file, the files of all echoes, or a folder.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.paths import expanded
 from t2spectra.io.files import check_text_file, extension, read_text, reading
 
 _LABEL_COLUMNS = ("index", "label", "id", "idx", "no", "number", "value")
@@ -22,7 +23,7 @@ Line = tuple[int, str]
 
 def read_label_names(path: str | PathLike[str]) -> dict[int, str]:
     """Read a BIDS `dseg.tsv` (or the same as CSV), a FreeSurfer colour table, ITK-SNAP labels or FSL's XML."""
-    path = Path(path).expanduser()
+    path = expanded(Path(path))
     if extension(path) == ".xml":
         return _fsl_names(path)
     lines = _lines(path)

@@ -7,6 +7,7 @@ import nibabel as nib
 import numpy as np
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.paths import expanded
 from t2spectra.core.scan import Scan
 from t2spectra.core.space import on_grid
 from t2spectra.io.arrays import named as arrays
@@ -31,7 +32,7 @@ def load_map(
     """
     if kind not in TITLES:
         raise InputError(f"The kind of map is {kind!r}. Choose one of: {', '.join(TITLES)}.")
-    path = Path(path).expanduser()
+    path = expanded(Path(path))
     title = f"The {TITLES[kind]} {path}"
     values, geometry = read_map(path, scan, kind, title)
     return on_scan(interpreted(values, kind, title), geometry, scan, kind, title, voxelwise)
@@ -41,7 +42,7 @@ def on_scan(
     values: np.ndarray, geometry: Geometry | None, scan: Scan, kind: Kind, title: str, voxelwise: bool
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """`load_map` for values that were already read."""
-    note = None
+    note = ""
     if geometry is None or not geometry.is_stated or not is_placed(scan):
         values = on_grid(values, scan.shape, title)
     elif on_same_affine(geometry, scan):
@@ -56,7 +57,8 @@ def on_scan(
         note = f"was resampled onto the scan's grid ({'linear' if kind == 'b1' else 'nearest neighbour'})"
     if not (values > 0).any():
         raise InputError(f"{title} is empty on the scan's grid. Check that it belongs to this scan.")
-    return values, (f"The {TITLES[kind]} {note}.",) if note else ()
+    notes = (f"The {TITLES[kind]} {note}.",) if note else ()
+    return values, notes
 
 
 def read_map(path: Path, scan: Scan, kind: Kind, title: str) -> tuple[np.ndarray, Geometry | None]:
@@ -115,9 +117,8 @@ def _resampled(values: np.ndarray, affine: np.ndarray, scan: Scan, title: str) -
     to_map = (np.linalg.pinv(affine) @ scan.affine)[:3]
 
     def sample(array: np.ndarray, order: int) -> np.ndarray:
-        return affine_transform(array, to_map, output_shape=shape, order=order, mode="grid-constant").reshape(
-            scan.shape
-        )
+        sampled = affine_transform(array, to_map, output_shape=shape, order=order, mode="grid-constant")
+        return sampled.reshape(scan.shape)
 
     if values.dtype.kind != "f":
         return sample(values, 0)

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from t2spectra import load
 from t2spectra.core.errors import InputError
 from t2spectra.core.scan import Acquisition
-from t2spectra.io.scanner.dicom import is_dicom
+from t2spectra.io.scanner.find import is_dicom
 
 TIMES = np.array([8.0, 16, 24, 104])  # 104 sorts first as text
 SYNTAXES = [

@@ -1,1 +1,1 @@
-"""What scanners export: DICOM and PAR/REC."""
+"""What scanners export: DICOM, PAR/REC and Bruker."""

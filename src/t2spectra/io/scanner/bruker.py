@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from brukerapi.dataset import LOAD_STAGES, Dataset
 
 from t2spectra.core.errors import InputError
 from t2spectra.core.scan import Acquisition, Scan
@@ -15,23 +16,13 @@ from t2spectra.io.files import check_text_file
 from t2spectra.io.limits import check_size
 from t2spectra.io.privacy import reading_in_private
 from t2spectra.io.request import Request
+from t2spectra.io.scanner.find import HEADER, PIXELS
 from t2spectra.io.scanner.frames import Frame
 from t2spectra.io.scanner.stack import stack_frames
 
-HEADER, PIXELS = "visu_pars", "2dseq"
 PARTS = {"MAGNITUDE_IMAGE": "magnitude", "REAL_IMAGE": "real", "IMAGINARY_IMAGE": "imaginary", "PHASE_IMAGE": "phase"}
 PROTON_MHZ_PER_TESLA = 42.577
 LPS_TO_RAS = np.diag([-1, -1, 1, 1])
-
-
-def reconstructions(path: Path) -> list[Path]:
-    """The folders of images in a study, a scan or its `pdata`; or the one that `path` is, or is a file of."""
-    if path.name in (HEADER, PIXELS):
-        path = path.parent
-    if (path / HEADER).is_file() and (path / PIXELS).is_file():
-        return [path]
-    patterns = [f"*/{HEADER}"] if path.name == "pdata" else [f"pdata/*/{HEADER}", f"*/pdata/*/{HEADER}"]
-    return sorted(header.parent for pattern in patterns for header in path.glob(pattern))
 
 
 def read_bruker(folders: Sequence[Path], request: Request) -> Scan:
@@ -77,8 +68,6 @@ class Reconstruction:
 
     @cached_property
     def _dataset(self) -> Any:
-        from brukerapi.dataset import LOAD_STAGES, Dataset
-
         dataset = Dataset(self.path, load=LOAD_STAGES["properties"], combine_complex=False)
         check_size(dataset.shape_final, self.name)
         if self.path.stat().st_size != math.prod(dataset.shape_final) * dataset.numpy_dtype.itemsize:
@@ -122,35 +111,41 @@ class Reconstruction:
 
     def frames(self) -> list[Frame]:
         with reading_in_private(self._refusal):
-            dataset, acquisition = self._dataset, self._acquisition()
-            times, types = self._values("VisuAcqEchoTime"), self._values("VisuCoreFrameType")
-            slices = dataset.shape_final[self._slice_axis]
-            frames = []
-            for number, place in enumerate(self._volumes):
-                at = dict(zip(dataset.dim_type, place, strict=True))
-                echo = at.pop("FG_ECHO")
-                part = ("real", "imaginary")[at.pop("FG_COMPLEX")] if "FG_COMPLEX" in at else None
-                for z, affine in enumerate(self._slice_affines(at.get("FG_SLICE", 0))):
-                    frame = Frame(
-                        self,
-                        number * slices + z,
-                        order=number * slices + z + 1,
-                        study="",
-                        series=str(self.folder),
-                        series_number=int(self._value("VisuExperimentNumber", 0)),
-                        description=str(self._value("VisuAcquisitionProtocol", "")),
-                        acquisition=acquisition,
-                        part="map" if "FG_ISA" in at else part or PARTS.get(types[0] if types else "", "magnitude"),
-                        repeat=(tuple(at.values()),),
-                        echo_time_ms=float(times[echo]) if echo < len(times) > 1 else None,
-                        echo_number=echo + 1,
-                        shape=tuple(map(int, dataset.shape_final[:2])),  # type: ignore[arg-type]
-                        origin=tuple(affine[:3, 3].tolist()),
-                        steps=tuple(affine[:3, :2].T.ravel().tolist()),
-                        thickness_mm=float(self._value("VisuCoreFrameThickness", 1.0)),
-                    )
-                    frames.append(frame)
-            return frames
+            return list(self._frames())
+
+    def _frames(self) -> Iterator[Frame]:
+        """brukerapi parses a parameter anew each time that it is asked for, so each is asked for once."""
+        columns, rows = map(int, self._dataset.shape_final[:2])
+        frame = partial(
+            Frame,
+            self,
+            study="",
+            series=str(self.folder),
+            series_number=int(self._value("VisuExperimentNumber", 0)),
+            description=str(self._value("VisuAcquisitionProtocol", "")),
+            acquisition=self._acquisition(),
+            shape=(columns, rows),
+            thickness_mm=float(self._value("VisuCoreFrameThickness", 1.0)),
+        )
+        times, usual_part = self._values("VisuAcqEchoTime"), PARTS.get(self._value("VisuCoreFrameType"), "magnitude")
+        slices, slice_affines = self._dataset.shape_final[self._slice_axis], cache(self._slice_affines)
+        for number, place in enumerate(self._volumes):
+            at = dict(zip(self._dataset.dim_type, place, strict=True))
+            echo = at.pop("FG_ECHO")
+            is_timed = len(times) > 1 and echo < len(times)
+            part = ("real", "imaginary")[at.pop("FG_COMPLEX")] if "FG_COMPLEX" in at else usual_part
+            slab = at.get("FG_SLICE", 0)
+            for index, affine in enumerate(slice_affines(slab), number * slices):
+                yield frame(
+                    index,
+                    order=index + 1,
+                    part="map" if "FG_ISA" in at else part,
+                    repeat=(tuple(at.values()),),
+                    echo_time_ms=float(times[echo]) if is_timed else None,
+                    echo_number=echo + 1,
+                    origin=tuple(affine[:3, 3].tolist()),
+                    steps=tuple(affine[:3, :2].T.ravel().tolist()),
+                )
 
     def _slice_affines(self, slab: int) -> list[np.ndarray]:
         dataset = self._dataset

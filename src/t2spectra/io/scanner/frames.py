@@ -1,4 +1,4 @@
-"""A scanner export as a heap of 2-D frames, and the choice of one series among them. DICOM and PAR/REC share this."""
+"""A scanner export as a heap of 2-D frames, and the choice of one series among them, whatever the format."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence

@@ -9,10 +9,9 @@ import numpy as np
 from nibabel import parrec
 
 from t2spectra.core.errors import InputError
-from t2spectra.core.parallel import warnings_ignored
 from t2spectra.core.scan import Acquisition, Scan
 from t2spectra.io.limits import MAX_TEXT_BYTES, check_size
-from t2spectra.io.privacy import mask_details
+from t2spectra.io.privacy import mask_details, reading_in_private
 from t2spectra.io.request import Request
 from t2spectra.io.scanner.frames import Frame, group_by
 from t2spectra.io.scanner.stack import stack_frames
@@ -71,19 +70,13 @@ def _partner(path: Path, suffix: str, name: str) -> Path:
 
 
 def _parse(path: Path) -> tuple[dict[str, Any], np.ndarray]:
-    """nibabel's errors quote the header's lines, the patient's among them, so none is passed on."""
-    refusal = InputError(
-        "The PAR file is cut short, damaged, or not of version 4, 4.1 or 4.2. Export it again, or export DICOM."
-    )
+    refusal = "The PAR file is cut short, damaged, or not of version 4, 4.1 or 4.2. Export it again, or export DICOM."
     if path.stat().st_size > MAX_TEXT_BYTES:
-        raise refusal
-    with path.open(encoding="latin-1") as file, warnings_ignored:
-        try:
-            general, images = parrec.parse_PAR_header(file)
-        except Exception:
-            raise refusal from None
+        raise InputError(refusal)
+    with path.open(encoding="latin-1") as file, reading_in_private(lambda: refusal):
+        general, images = parrec.parse_PAR_header(file)
     if not len(images):
-        raise refusal
+        raise InputError(refusal)
     return general, images
 
 
@@ -109,10 +102,8 @@ def _centred_affine(row: Any, name: str) -> np.ndarray:
     alone = np.array([row])
     alone["slice number"] = 1
     info = {"max_slices": 1, "angulation": row["image angulation"], "dyn_scan": 0}
-    try:
+    with reading_in_private(lambda: f"The PAR file of {name} has no valid orientation or voxel size. Export it again."):
         return parrec.PARRECHeader(info, alone).get_affine(origin="fov")
-    except Exception:
-        raise InputError(f"The PAR file of {name} gives no valid orientation or voxel size. Export it again.") from None
 
 
 def _frame(rec: RecFile, general: dict[str, Any], row: Any, affine: np.ndarray) -> Frame:

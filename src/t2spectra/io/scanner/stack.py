@@ -41,9 +41,7 @@ def stack_frames(frames: list[Frame], wanted: str | None, file_format: str) -> S
     first = echoes[0][0]
     shape = (*first.shape, len(echoes[0]), len(echoes))
     check_size(shape, name)
-    if imaginary and [[frame.place for frame in echo] for echo in imaginary] != [
-        [frame.place for frame in echo] for echo in echoes
-    ]:
+    if imaginary and _places(imaginary) != _places(echoes):
         raise InputError(f"The real and imaginary images of {name} do not pair up. Export its magnitude images.")
     affine = _affine(echoes[0], name)
 
@@ -65,6 +63,10 @@ def stack_frames(frames: list[Frame], wanted: str | None, file_format: str) -> S
         sources=(anonymous_name(name, (frame.source.path for echo in echoes + (imaginary or []) for frame in echo)),),
         notes=tuple(notes),
     )
+
+
+def _places(echoes: list[list[Frame]]) -> list[list[tuple[float, ...]]]:
+    return [[frame.place for frame in slices] for slices in echoes]
 
 
 def _read(frames: list[Frame]) -> np.ndarray:
@@ -125,9 +127,13 @@ def _numbered(stacks: list[list[Frame]], name: str) -> list[list[Frame]]:
                 f"The images of {name} have the same echo time, echo number and instance number, so nothing gives "
                 "their order. Export the series again, with its private elements."
             )
-    elif len(trains) > 1 or len(set(train := min(trains))) == len(train) or not is_one_train([t for t, _ in train]):
+    elif len(trains) > 1 or not _has_true_repeats(*trains):
         return stacks
     return [[replace(frame, echo_number=n) for n, frame in enumerate(stack, 1)] for stack in stacks]
+
+
+def _has_true_repeats(train: tuple[tuple[float, int], ...]) -> bool:
+    return len(set(train)) < len(train) and is_one_train([time for time, _ in train])
 
 
 def _usual_plane(frames: list[Frame], name: str) -> Frame:
