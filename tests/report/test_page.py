@@ -125,6 +125,16 @@ def saved_text(page, button, name):
     return " ".join(ElementTree.parse(page.download(button, name)).getroot().itertext())
 
 
+def test_every_flag_has_a_colour_of_its_own(page, result):
+    flags = np.resize(np.array(list(Flag), np.uint8), result.voxels["flags"].shape)
+    write_report(replace(result, voxels=result.voxels | {"flags": flags}), page.path)
+    page.open()
+    page.mouse("#thumbnails label:last-child").click().perform()
+    picture = imread(page.download("#save-map", "flags_slice1.png"))[..., :3]
+    colours, counts = np.unique(np.rint(255 * picture[::8, ::8]).reshape(-1, 3), axis=0, return_counts=True)
+    assert np.count_nonzero((counts > 100) & (np.ptp(colours, axis=1) > 50)) == len(Flag)  # the anatomy is grey
+
+
 def test_selections_keep_their_flags_and_names(page, result):
     flags = np.full_like(result.voxels["flags"], Flag.TOO_NOISY)
     write_report(replace(result, voxels=result.voxels | {"flags": flags}), page.path)

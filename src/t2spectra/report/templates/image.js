@@ -1,6 +1,6 @@
 // Slices of the maps, on canvases. A cell is [slice, row, column] of what the page holds.
 
-const FLAG_COLOURS = [[150, 150, 255], [255, 90, 210], [70, 160, 255], [255, 70, 50], [255, 205, 40], [60, 220, 150]];
+const FLAG_COLOURS = [[150, 150, 255], [255, 90, 210], [70, 160, 255], [255, 70, 50], [255, 205, 40], [60, 220, 150], [190, 120, 50]]; // one for each bit
 const OUTLINE_COLOURS = ["#5dff7a", "#6fb7ff", "#ffffff", "#ff5ad2", "#ffe14a", "#ff6a4d"];
 const SIZE_ERROR = 1e-4; // of a voxel's size in a header, relative; a voxel on a disc's rim belongs to it
 const flagBits = Object.keys(data.flags).map(Number);
