@@ -1,5 +1,6 @@
 """The lines of a verdict."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -38,5 +39,7 @@ def overall(checks: Iterable[Check]) -> Grade:
 
 def graded(value: float, limits: tuple[float, float]) -> Grade:
     """`limits` are where it becomes doubtful and poor, and so tell which way is worse. NaN is doubtful."""
+    if math.isnan(value):
+        return Grade.DOUBTFUL
     worse = 1 if limits[1] > limits[0] else -1
-    return Grade(sum(bool(worse * value > worse * limit) for limit in limits)) if value == value else Grade.DOUBTFUL
+    return Grade(sum(bool(worse * value > worse * limit) for limit in limits))

@@ -29,11 +29,6 @@ class Output:
         return "MWF" if self.name == "mwf" else self.words
 
 
-def window_outputs(window: str) -> tuple[str, str]:
-    """The names of a window's share and of its T2."""
-    return "mwf" if window == "myelin" else f"{window}_fraction", f"{window}_t2_ms"
-
-
 def _of_window(name: str) -> Output:
     """A window's outputs are told by their names, so that any tissue can have its own."""
     if not (match := re.fullmatch(r"([a-z][a-z0-9_]*)_(fraction|t2_ms|width)(?:_(low|high))?", name)):

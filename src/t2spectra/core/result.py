@@ -111,16 +111,13 @@ class Result:
         if self.mask.ndim >= 2:
             total = spectra.sum(0, float, keepdims=True, where=np.isfinite(spectra[:, :1]))
             spectra = total / max(total.sum(), 1e-9)
-        decays: list[Any] = ["mean"] if self.mask.ndim >= 2 else (np.flatnonzero(self.mask) + 1).tolist()
+        decays = np.array(["mean"]) if self.mask.ndim >= 2 else np.flatnonzero(self.mask) + 1
         shares, t2_ms, widths = peaks(spectra, self.t2_ms)
+        at = np.nonzero(shares >= LEAST_PEAK)
+        columns = (values.tolist() for values in (decays[at[0]], t2_ms[at], shares[at], widths[at]))
         return [
-            {
-                "decay": decays[at[0]],
-                "t2_ms": t2_ms[at].item(),
-                "fraction": shares[at].item(),
-                "width": widths[at].item(),
-            }
-            for at in zip(*np.nonzero(shares >= LEAST_PEAK), strict=True)
+            {"decay": decay, "t2_ms": centre, "fraction": share, "width": width}
+            for decay, centre, share, width in zip(*columns, strict=True)
         ]
 
     def flag_counts(self) -> dict[Flag, int]:

@@ -32,7 +32,7 @@ class Scan:
     echo_times_ms: np.ndarray | None = None
     affine: np.ndarray = field(default_factory=lambda: np.eye(4))
     acquisition: Acquisition = field(default_factory=Acquisition)
-    sources: tuple[str, ...] = ()  # file names, without their folders
+    sources: tuple[str, ...] = ()  # what outputs call the input, which tells of no patient
     notes: tuple[str, ...] = ()  # what the reader assumed or changed
     layout: Any = None  # what the writer needs to mirror the input; only `io` looks inside
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from t2spectra.core.errors import InputError
-from t2spectra.core.outputs import OUTPUTS, window_outputs
+from t2spectra.core.outputs import OUTPUTS
 from t2spectra.core.paths import expanded
 
 SHIPPED = {path.stem: path for path in sorted((Path(__file__).parent.parent / "tissues").glob("*.toml"))}
@@ -38,11 +38,11 @@ class Window(_Table, frozen=True):
 
     @property
     def fraction(self) -> str:
-        return window_outputs(self.name)[0]
+        return "mwf" if self.name == "myelin" else f"{self.name}_fraction"
 
     @property
     def t2(self) -> str:
-        return window_outputs(self.name)[1]
+        return f"{self.name}_t2_ms"
 
     @property
     def width(self) -> str:

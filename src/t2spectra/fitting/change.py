@@ -1,6 +1,7 @@
 """The change of each region between two visits, over the tissue that lies in it at both."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -10,7 +11,7 @@ from nibabel.affines import apply_affine
 from scipy.special import stdtrit
 
 from t2spectra.core.calibration import Z_90
-from t2spectra.core.layer import Layer
+from t2spectra.core.layer import Layer, places_of
 
 SINGLE = ("lesions", "rims")  # layers whose regions are numbered anew in each scan
 BLOCK_VOXELS = 8  # along each side of the blocks between which the noise is measured
@@ -38,33 +39,20 @@ def changes(first: Visit, later: Visit, matrix: np.ndarray) -> list[dict[str, An
     visit alone, and both visits' labels choose the pairs, so that neither's noise does.
     """
     own, other, blocks, per_voxel = _pairs(first, later, matrix)
-    names = [name for name in first.maps if name in later.maps]
+    maps = {name: (first.maps[name].ravel(), later.maps[name].ravel()) for name in first.maps if name in later.maps}
     rows, sums = [], []
-    for source in dict.fromkeys([*first.layers, *later.layers]):
-        labels, titles = _agreed(first.layers.get(source), later.layers.get(source), own, other)
-        inside = np.flatnonzero(labels)
-        order = inside[np.argsort(labels[inside], kind="stable")]
-        present, starts = np.unique(labels[order], return_index=True)
-        for label, points in zip(present.tolist(), np.split(order, starts[1:]), strict=False):
-            if len(points) < per_voxel:
-                continue
-            row = {
-                "label": label,
-                "name": titles.get(label),
-                "source": source,
-                "voxels": round(len(points) / per_voxel),
-            }
-            for name in names:
-                before = first.maps[name].ravel()[own[points]].astype(float)
-                change = later.maps[name].ravel()[other[points]] - before
-                known = np.isfinite(change)  # a window's T2 is NaN wherever the window is empty
-                means = (before[known].mean(), change[known].mean()) if known.any() else (np.nan, np.nan)
-                row |= {f"{name}_baseline": float(means[0]), f"{name}_change": float(means[1])}
-                if name == "mwf":
-                    row |= dict.fromkeys(("mwf_change_low", "mwf_change_high"))
-                    block = np.unique(blocks[points], return_inverse=True)[1]
-                    sums.append((np.bincount(block), np.bincount(block, change - means[1])))
-            rows.append(row)
+    for row, points in _regions(first, later, own, other, per_voxel):
+        for name, (first_map, later_map) in maps.items():
+            before = first_map[own[points]].astype(float)
+            change = later_map[other[points]] - before
+            known = np.isfinite(change)  # a window's T2 is NaN wherever the window is empty
+            baseline, mean_change = (before[known].mean(), change[known].mean()) if known.any() else (np.nan, np.nan)
+            row |= {f"{name}_baseline": float(baseline), f"{name}_change": float(mean_change)}
+            if name == "mwf":
+                row |= dict.fromkeys(("mwf_change_low", "mwf_change_high"))  # their place among the columns
+                block = np.unique(blocks[points], return_inverse=True)[1]
+                sums.append((np.bincount(block), np.bincount(block, change - mean_change)))
+        rows.append(row)
     spread = SPREAD if first.spatial or later.spatial else 1
     for row, margin in zip(rows, _noise_margins(sums), strict=False):
         margin = float(np.linalg.norm([spread * margin, Z_90 * VISIT_ERROR, Z_90 * SHRINKAGE * row["mwf_change"]]))
@@ -88,6 +76,19 @@ def _pairs(first: Visit, later: Visit, matrix: np.ndarray) -> tuple[np.ndarray, 
     return np.concatenate(own), np.concatenate(other), blocks.ravel()[np.concatenate(own)], len(offsets)
 
 
+def _regions(
+    first: Visit, later: Visit, own: np.ndarray, other: np.ndarray, per_voxel: int
+) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
+    """The start of each region's row, and its points; but for regions of less than a voxel."""
+    for source in dict.fromkeys([*first.layers, *later.layers]):
+        labels, names = _agreed(first.layers.get(source), later.layers.get(source), own, other)
+        present = np.unique(labels[labels != 0])
+        for label, points in zip(present.tolist(), places_of(present, labels), strict=True):
+            if len(points) >= per_voxel:
+                voxels = round(len(points) / per_voxel)
+                yield {"label": label, "name": names.get(label), "source": source, "voxels": voxels}, points
+
+
 def _agreed(
     first: Layer | None, later: Layer | None, own: np.ndarray, other: np.ndarray
 ) -> tuple[np.ndarray, Mapping[int, str]]:
@@ -101,11 +102,17 @@ def _agreed(
         return before * (after != 0), first.names
     had, has = np.unique(first.labels), np.unique(later.labels)
     # A name that both visits have says which region is meant, whatever its number.
-    numbers = {name: label for label, name in first.names.items() if list(first.names.values()).count(name) == 1}
-    as_first = [numbers.get(later.names.get(label, ""), label) for label in has.tolist()]
-    for place, label in enumerate(has.tolist()):
-        if label in first.names and later.names.get(label, first.names[label]) not in (first.names[label], *numbers):
-            as_first[place] = 0  # another region under the same number
+    uses = Counter(first.names.values())
+    numbers = {name: label for label, name in first.names.items() if uses[name] == 1}
+
+    def first_number(label: int) -> int:
+        name = later.names.get(label)
+        if name is None:
+            return label
+        is_another_region = first.names.get(label, name) != name
+        return numbers.get(name, 0 if is_another_region else label)
+
+    as_first = [first_number(label) for label in has.tolist()]
     after = np.array(as_first)[np.searchsorted(has, after)]
     labels = np.where((before == after) | ~np.isin(before, as_first), before, 0)
     return np.where((labels == 0) & ~np.isin(after, had), after, labels), {**later.names, **first.names}

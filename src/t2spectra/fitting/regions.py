@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from t2spectra.core.calibration import Z_90
-from t2spectra.core.layer import Layer
+from t2spectra.core.layer import Layer, places_of
 from t2spectra.core.noise import NoiseModel
 from t2spectra.core.outputs import OUTPUTS, Flag
 from t2spectra.core.result import Result
@@ -68,8 +68,7 @@ def fitted_rows(result: Result) -> np.ndarray:
 
 def measure_regions(result: Result, layers: Sequence[Layer]) -> Regions:
     """The layers have the shape of the maps, and at least one region between them."""
-    found = [(layer, *region) for layer in layers for region in _members(result, layer.labels)]
-    members = tuple(rows for _, _, rows in found)
+    found, members = _members(result, layers)
 
     statistics = {"flagged_voxels": np.array([np.count_nonzero(result.voxels["flags"][rows]) for rows in members])}
     for name in scalar_maps(result):
@@ -85,9 +84,9 @@ def measure_regions(result: Result, layers: Sequence[Layer]) -> Regions:
         lacking = result.voxels["flags"] & (Flag.CLIPPED | Flag.BLANKED).value
         mean_decays = means(result.decays, tuple(rows[lacking[rows] == 0] for rows in members))
     return Regions(
-        labels=np.array([label for _, label, _ in found]),
-        names=tuple(layer.names.get(label) for layer, label, _ in found),
-        sources=tuple(layer.source for layer, _, _ in found),
+        labels=np.array([label for _, label in found]),
+        names=tuple(layer.names.get(label) for layer, label in found),
+        sources=tuple(layer.source for layer, _ in found),
         members=members,
         statistics=statistics,
         t2_ms=result.t2_ms,
@@ -98,35 +97,34 @@ def measure_regions(result: Result, layers: Sequence[Layer]) -> Regions:
     )
 
 
-def _members(result: Result, labels: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    present = np.unique(labels[labels != 0])
+def _members(result: Result, layers: Sequence[Layer]) -> tuple[list[tuple[Layer, int]], tuple[np.ndarray, ...]]:
+    """Each region's layer and label, and its fitted rows."""
     rows = fitted_rows(result)
-    label_of_row = labels[result.mask][rows]
-    order = np.argsort(label_of_row, kind="stable")
-    starts, stops = (np.searchsorted(label_of_row[order], present, side) for side in ("left", "right"))
-    return [(int(label), rows[order[start:stop]]) for label, start, stop in zip(present, starts, stops, strict=True)]
+    regions, members = [], []
+    for layer in layers:
+        present = np.unique(layer.labels[layer.labels != 0])
+        regions += [(layer, int(label)) for label in present]
+        members += [rows[places] for places in places_of(present, layer.labels[result.mask][rows])]
+    return regions, tuple(members)
 
 
 def _margin(result: Result, name: str, rows: np.ndarray) -> float:
     """Half the 90% interval of a region's mean. Only the noise in it averages out."""
     if not len(rows):
         return np.nan
-    voxels, found = result.voxels, result.calibration if name == "mwf" else None
+    voxels = result.voxels
+    found = result.calibration if name == "mwf" else None
+    calibration_margin, ignored = (found.mwf_margin, abs(found.textbook_error or 0)) if found else (0, 0)
     independent = max(len(rows) / (VOXELS_A_SAMPLE if result.settings.spatial else 1), 1)
     if f"{name}_low" in voxels:
         own = float(np.mean(voxels[f"{name}_high"][rows] - voxels[f"{name}_low"][rows])) / 2
         # A voxel's interval already holds the calibration's.
-        shared = max(SHARED_ERROR * own, found.mwf_margin if found else 0)
+        shared = max(SHARED_ERROR * own, calibration_margin)
         if result.settings.method == "pools" and OUTPUTS[name].unit == "ms":
             shared = max(shared, Z_90 * pulse_error(result.plan) * float(np.mean(voxels[name][rows])))
     else:
         own = Z_90 * _mean_sd_median(voxels[name][rows])[1]
-        shared = (
-            float(np.hypot(NNLS_BIAS[bool(result.plan.applied)], found.mwf_margin if found else 0))
-            if name == "mwf"
-            else 0
-        )
-    ignored = abs(found.textbook_error or 0) if found else 0
+        shared = np.hypot(NNLS_BIAS[bool(result.plan.applied)], calibration_margin) if name == "mwf" else 0
     return float(np.sqrt(shared**2 + max(own**2 - shared**2, 0) / independent)) + ignored
 
 

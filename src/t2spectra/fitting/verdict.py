@@ -107,28 +107,17 @@ def _snr(result: Result, snr: float) -> Check:
         doubtful, poor = (limit * (MAX_PULSES / result.protocol.echoes) ** 0.5 for limit in limits)
         limits = max(round(doubtful), 10), max(round(poor), 5)
     value = _shown(snr, ".0f")
-    advice = "voxels is noisy: prefer regions" if result.space.is_image else "decays is noisy: average several first"
-    finding = f"The median SNR of the first echo is {value}."
-    return Check(
-        "snr",
-        "SNR",
-        value,
-        graded(snr, limits),
-        finding,
-        f"Below {limits[0]}, the {OUTPUTS[result.leads[0]].short} of single {advice}.",
-    )
+    remedy = "voxels is noisy: prefer regions" if result.space.is_image else "decays is noisy: average several first"
+    advice = f"Below {limits[0]}, the {OUTPUTS[result.leads[0]].short} of single {remedy}."
+    return Check("snr", "SNR", value, graded(snr, limits), f"The median SNR of the first echo is {value}.", advice)
 
 
 def _flip_angle(result: Result, angle: float) -> Check:
-    given = result.settings.flip_angle_deg is not None
-    return Check(
-        "flip_angle_deg",
-        "Flip angle",
-        _shown(angle, ".0f", "°"),
-        graded(angle, FLIP_ANGLE_DEG),
-        f"The {'given' if given else 'median'} refocusing angle is {_shown(angle, '.0f', ' degrees')}.",
-        "Stimulated echoes then carry much of the signal. If the scan is 2-D, check that the slice profile is too.",
-    )
+    kind = "median" if result.settings.flip_angle_deg is None else "given"
+    finding = f"The {kind} refocusing angle is {_shown(angle, '.0f', ' degrees')}."
+    advice = "Stimulated echoes then carry much of the signal. If the scan is 2-D, check that the slice profile is too."
+    grade = graded(angle, FLIP_ANGLE_DEG)
+    return Check("flip_angle_deg", "Flip angle", _shown(angle, ".0f", "°"), grade, finding, advice)
 
 
 def _scanner(result: Result) -> Check | None:
@@ -251,22 +240,19 @@ def _asked(result: Result, figures: dict[str, float]) -> Check:
     """Whether this scan can measure what was asked of another tissue."""
     tissue, echoes, last_ms = result.tissue, result.protocol.echoes, result.echo_times_ms[-1]
     limits, rows, less = tissue.checks, tissue_rows(result), "Rely on mean T2, which asks less of the data."
-    found = [
-        (graded(value, limit), f"{fact} to measure the {tissue.asked} well. {less}")
-        for value, limit, fact in (
-            (echoes, limits.echoes, f"{echoes} echoes are too few"),
-            (last_ms, limits.last_echo_ms, f"The last echo, at {last_ms:.4g} ms, is too early"),
-        )
-        if limit
-    ]
-    found += [
-        (
-            graded(percentile(result.voxels[name][rows]), limit),
-            f"The {OUTPUTS[name].words} is unusual for the tissue '{tissue.name}'. Check --tissue, and the mask.",
-        )
-        for name, limit in limits.median.items()
-        if name in result.voxels
-    ]
+    found = []
+    for value, limit, fact in (
+        (echoes, limits.echoes, f"{echoes} echoes are too few"),
+        (last_ms, limits.last_echo_ms, f"The last echo, at {last_ms:.4g} ms, is too early"),
+    ):
+        if limit:
+            found.append((graded(value, limit), f"{fact} to measure the {tissue.asked} well. {less}"))
+    for name, limit in limits.median.items():
+        if name in result.voxels:
+            advice = (
+                f"The {OUTPUTS[name].words} is unusual for the tissue '{tissue.name}'. Check --tissue, and the mask."
+            )
+            found.append((graded(percentile(result.voxels[name][rows]), limit), advice))
     grade, advice = max(found, key=lambda each: each[0], default=(Grade.GOOD, ""))
     medians = {name: _value(name, figures[f"median_{name}"]) for name in result.leads}
     finding = " ".join(f"The {OUTPUTS[name].words} is typically {value}." for name, value in medians.items())
@@ -299,6 +285,6 @@ def _interval(result: Result, name: str, width: float | None) -> Check | None:
 
 
 def _value(name: str, value: float) -> str:
-    return (
-        _shown(value, ".4g" if value >= 1000 else ".3g", " ms") if OUTPUTS[name].unit == "ms" else _shown(value, ".3f")
-    )
+    if OUTPUTS[name].unit == "ms":
+        return _shown(value, ".4g" if value >= 1000 else ".3g", " ms")
+    return _shown(value, ".3f")

@@ -42,14 +42,14 @@ class Destination:
 
     def check(self, names: Iterable[str]) -> list[str]:
         """Refuse unless these files can be written. Gives those of the earlier run, which then go."""
-        inputs = [*map(Path, filter(os.path.isfile, (each for each in self.inputs if isinstance(each, str | Path))))]
+        inputs = [Path(each) for each in self.inputs if isinstance(each, str | Path) and os.path.isfile(each)]  # noqa: PTH113
 
         def is_input(name: str) -> bool:
             return any((self.folder / name).exists() and path.samefile(self.folder / name) for path in inputs)
 
         earlier, names = self._earlier(), {self.record, *names}
         taken = sorted(name for name in names if os.path.lexists(self.folder / name))
-        for name in filter(is_input, taken):
+        if name := next(filter(is_input, taken), None):
             raise InputError(f"{self.folder / name} is an input, and an output would replace it. Save elsewhere.")
         if self.record in earlier and not self.overwrite:
             raise InputError(f"{self.folder} already holds a {self.kind}. Choose another folder, or use --overwrite.")

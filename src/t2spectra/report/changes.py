@@ -20,11 +20,12 @@ def change_data(changes: Iterable[Row], scans: Sequence[Row], regions: ByRegion)
         position[row["scan"]] = number
         position.setdefault((text_of(row, "participant_id"), text_of(row, "session_id")), number)
 
-    def visit_of(row: Row) -> tuple[int, ...]:
-        sessions = {
-            end: (text_of(row, "participant_id"), text_of(row, f"{end}session_id")) for end in ("baseline_", "")
-        }
-        return tuple(position[text_of(row, f"{end}scan") or session] for end, session in sessions.items())
+    def scan_of(row: Row, prefix: str) -> int:
+        session = text_of(row, "participant_id"), text_of(row, f"{prefix}session_id")
+        return position[text_of(row, f"{prefix}scan") or session]
+
+    def visit_of(row: Row) -> tuple[int, int]:
+        return scan_of(row, "baseline_"), scan_of(row, "")
 
     changes = list(changes)
     visits = {visit: place for place, visit in enumerate(sorted(set(map(visit_of, changes))))}
@@ -45,7 +46,7 @@ def change_data(changes: Iterable[Row], scans: Sequence[Row], regions: ByRegion)
     }
 
 
-def _visit_titles(visits: list[tuple[int, ...]], scans: Sequence[Row]) -> list[str]:
+def _visit_titles(visits: list[tuple[int, int]], scans: Sequence[Row]) -> list[str]:
     sessions = [text_of(scans[later], "session_id") or "later" for _, later in visits]
     if len(set(sessions)) <= _MAX_SESSIONS:
         return sessions

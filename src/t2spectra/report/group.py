@@ -11,7 +11,7 @@ import numpy as np
 
 from t2spectra.core.outputs import OUTPUTS
 from t2spectra.report.changes import change_data
-from t2spectra.report.groupings import Protocol, differences, grouping, protocols
+from t2spectra.report.groupings import Facts, differences, grouping, protocols
 from t2spectra.report.packing import pack_measure
 from t2spectra.report.rendering import listed, number, write_page
 from t2spectra.report.rows import ByRegion, Row, by_region, text_of, value_of
@@ -56,7 +56,7 @@ class _Scan:
     name: str
     report: str | None
     verdict: str | None
-    protocol: Protocol
+    protocol: Facts
     reasons: list[str] = field(default_factory=list)  # why it stands out
 
 
@@ -138,7 +138,7 @@ def _was_fitted(row: Row) -> bool:
     return any(math.isfinite(value_of(row, name)) for name in FIGURES)
 
 
-def _blame_verdicts_and_protocols(scans: list[_Scan], kinds: list[tuple[Protocol, int]]) -> None:
+def _blame_verdicts_and_protocols(scans: list[_Scan], kinds: list[tuple[Facts, int]]) -> None:
     usual = kinds[0][0] if kinds and kinds[0][1] > len(scans) / 2 else None
     for scan in scans:
         if scan.verdict == "poor":

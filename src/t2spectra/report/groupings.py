@@ -26,10 +26,10 @@ PROTOCOL = {
     "myelin_cutoff_ms": "myelin cutoff {} ms",
 }
 
-Protocol = tuple[tuple[str, str], ...]  # the name and the wording of each fact
+Facts = tuple[tuple[str, str], ...]  # a scan's protocol: the name and the wording of each fact
 
 
-def protocols(rows: Sequence[Row], settings: Mapping[str, Row]) -> list[Protocol]:
+def protocols(rows: Sequence[Row], settings: Mapping[str, Row]) -> list[Facts]:
     """How each scan was acquired and fitted. Of the `settings`, only those that differ within the study are told."""
     recorded = [settings.get(row["scan"], {}) for row in rows]
     names = dict.fromkeys(name for own in recorded for name in own)
@@ -45,7 +45,7 @@ def protocols(rows: Sequence[Row], settings: Mapping[str, Row]) -> list[Protocol
     return found
 
 
-def differences(found: Sequence[Protocol]) -> list[Counter[str]]:
+def differences(found: Sequence[Facts]) -> list[Counter[str]]:
     """For each fact that is not the same in all scans, how many have each wording."""
     wordings: dict[str, Counter[str]] = {}
     for protocol in found:

@@ -1,9 +1,11 @@
 """A methods paragraph for a paper, written from what the fit really did."""
 
+from collections.abc import Iterator
 from importlib.metadata import version
 
 import numpy as np
 
+from t2spectra.core.calibration import Calibration
 from t2spectra.core.outputs import OUTPUTS
 from t2spectra.core.result import Result
 from t2spectra.fitting.regions import Regions
@@ -60,28 +62,38 @@ _PENALTIES = {"identity": "amplitudes", "difference": "first differences", "lapl
 
 def methods(result: Result, regions: Regions | None = None) -> tuple[str, list[tuple[str, str]]]:
     """The paragraph, and the references that it cites."""
-    settings, t2_ms = result.settings, result.t2_ms
-    sentences = [
-        f"Multi-echo spin-echo data ({describe_echoes(result)}) were analysed with t2spectra {version('t2spectra')}.",
-        settings.degibbs and "Gibbs ringing was removed by local subvoxel shifts (Kellner et al., 2016).",
-        settings.spatial
-        and "The echoes were denoised by multiscale local principal component analysis, "
-        "which builds on random-matrix denoising (Veraart et al., 2016; Does et al., 2019).",
-        f"T2 distributions were estimated on {len(t2_ms)} logarithmically spaced values from {t2_ms[0]:.4g} to "
-        f"{t2_ms[-1]:.4g} ms, by {_estimator(result)}.",
-        _physics(result),
-        _calibration(result),
-        _left_out(result),
-        result.plan.time_scale != 1
-        and f"As the tissue's T2 was short, the default grid and cutoffs were scaled by {result.plan.time_scale:g}.",
-        _measures(result),
-        regions and _regions(regions),
-        regions
-        and regions.fit
-        and "Each region's decays were also averaged, corrected for the noise floor, and fitted as one.",
-    ]
-    text = " ".join(sentence for sentence in sentences if isinstance(sentence, str))
+    text = " ".join(_sentences(result, regions))
     return text, [reference for citation, reference in REFERENCES.items() if citation in text]
+
+
+def _sentences(result: Result, regions: Regions | None) -> Iterator[str]:
+    settings, plan, t2_ms = result.settings, result.plan, result.t2_ms
+    yield f"Multi-echo spin-echo data ({describe_echoes(result)}) were analysed with t2spectra {version('t2spectra')}."
+    if settings.degibbs:
+        yield "Gibbs ringing was removed by local subvoxel shifts (Kellner et al., 2016)."
+    if settings.spatial:
+        yield (
+            "The echoes were denoised by multiscale local principal component analysis, "
+            "which builds on random-matrix denoising (Veraart et al., 2016; Does et al., 2019)."
+        )
+    yield (
+        f"T2 distributions were estimated on {len(t2_ms)} logarithmically spaced values from {t2_ms[0]:.4g} to "
+        f"{t2_ms[-1]:.4g} ms, by {_estimator(result)}."
+    )
+    yield _physics(result)
+    if plan.applied:
+        yield from _calibration(plan.applied, settings.calibration == "scan")
+    if settings.echoes:
+        yield f"Only echoes {settings.echoes} of the scan were used."
+    if plan.left_out:
+        yield f"Echoes that were clipped, blanked or erratic ({', '.join(map(str, plan.left_out))}) were left out."
+    if plan.time_scale != 1:
+        yield f"As the tissue's T2 was short, the default grid and cutoffs were scaled by {plan.time_scale:g}."
+    yield _measures(result)
+    if regions:
+        yield _regions(regions)
+    if regions and regions.fit:
+        yield "Each region's decays were also averaged, corrected for the noise floor, and fitted as one."
 
 
 def describe_echoes(result: Result) -> str:
@@ -181,25 +193,11 @@ def _physics(result: Result) -> str:
     )
 
 
-def _calibration(result: Result) -> str | None:
-    if (found := result.plan.applied) is None:
-        return None
-    source = (
-        "the image itself" if result.settings.calibration == "scan" else f"{found.scans} scan{'s' * (found.scans > 1)}"
-    )
-    faults = "".join(
-        f" Echo {echo} was faulty, and was divided by {gain:.3g}." for echo, gain in found.faulty_echoes.items()
-    )
-    return (
+def _calibration(found: Calibration, is_own: bool) -> Iterator[str]:
+    source = "the image itself" if is_own else f"{found.scans} scan{'s' * (found.scans > 1)}"
+    yield (
         f"The scanner's pulses, the apparent T1 and each echo's gain ({found.first_echo_gain:.3f} for the first) "
-        f"were calibrated on the mean decays of clusters of alike voxels, in {source}.{faults}"
+        f"were calibrated on the mean decays of clusters of alike voxels, in {source}."
     )
-
-
-def _left_out(result: Result) -> str | None:
-    chosen, unusable = result.settings.echoes, ", ".join(map(str, result.plan.left_out))
-    sentences = [
-        chosen and f"Only echoes {chosen} of the scan were used.",
-        unusable and f"Echoes that were clipped, blanked or erratic ({unusable}) were left out.",
-    ]
-    return " ".join(filter(None, sentences)) or None
+    for echo, gain in found.faulty_echoes.items():
+        yield f"Echo {echo} was faulty, and was divided by {gain:.3g}."

@@ -13,7 +13,7 @@ _THICK = 1.5  # voxels this much longer one way than the others were acquired as
 
 
 @dataclass(frozen=True)
-class View:
+class Orientation:
     """Which array axes run through the slices, down the screen and to its right."""
 
     axes: tuple[int, ...]
@@ -28,7 +28,7 @@ class View:
         return np.atleast_3d(volume).transpose(self.axes)[steps]
 
 
-def view_of(shape: tuple[int, ...], affine: np.ndarray) -> View:
+def view_of(shape: tuple[int, ...], affine: np.ndarray) -> Orientation:
     """Slices keep the order of the array, so that their numbers are those that other programs show."""
     size = np.nan_to_num(np.linalg.norm(affine[:3, :3], axis=0), posinf=0)
     size[size == 0] = 1
@@ -41,10 +41,10 @@ def view_of(shape: tuple[int, ...], affine: np.ndarray) -> View:
     axes = (through, world.index(down[0]), world.index(right[0]))
     sizes = tuple(float(size[axis]) for axis in axes)
     if not known:
-        return View(axes, (False, True, False), sizes)
+        return Orientation(axes, (False, True, False), sizes)
     backwards = (False, direction[axes[1]] != down[1], direction[axes[2]] != right[1])
     edges = _ENDS[right[0]][:: right[1]] + _ENDS[down[0]][:: down[1]]
-    return View(axes, backwards, sizes, _PLANES[world[through]], edges)
+    return Orientation(axes, backwards, sizes, _PLANES[world[through]], edges)
 
 
 def _has_orientation(affine: np.ndarray) -> bool:

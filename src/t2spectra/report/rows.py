@@ -57,11 +57,10 @@ def by_region(rows: Iterable[Row], forms: Mapping[str, str], place_of: Callable[
 
     Its size is read, and for every measure the column of each of `forms`.
     """
-    first = list(islice(rows := iter(rows), 1))
-    known_measures = measures(
-        {*OUTPUTS, *(name for row in first for form in forms.values() for name in measures(row, form))}
-    )
-    columns = ["voxels", *(form.format(name) for name in known_measures for form in forms.values())]
+    rows = iter(rows)
+    first = list(islice(rows, 1))
+    own = {name for row in first for form in forms.values() for name in measures(row, form)}  # a lab's own tissue's
+    columns = ["voxels", *(form.format(name) for name in measures({*OUTPUTS, *own}) for form in forms.values())]
     found: dict[str, list[tuple[int, str | None, np.ndarray]]] = {}
     left_out = set()
     for row in chain(first, rows):

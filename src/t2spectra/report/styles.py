@@ -13,7 +13,6 @@ from t2spectra.core.outputs import OUTPUTS, in_order
 from t2spectra.core.result import Result
 
 _SAMPLE = 20_000
-_SHORT_TITLES = {"mwf": "MWF"}
 _BY_NAME = {"flip_angle_deg": "batlow", "snr": "oslo", "misfit": "acton"}
 _BY_UNIT = {"fraction": "lajolla", "ms": "navia", "signal units": "grayC"}  # Navia is the consensus for T2
 
@@ -33,7 +32,7 @@ def measures(names: Collection[str], column: str = "{}") -> list[str]:
 
 
 def short_title(name: str) -> str:
-    return _SHORT_TITLES.get(name, OUTPUTS[name].title)
+    return "MWF" if name == "mwf" else OUTPUTS[name].title
 
 
 def map_style(result: Result, name: str) -> Style:

@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from t2spectra.core.errors import InputError
+from t2spectra.core.protocol import SHORTEST_TRAIN_MS
 from t2spectra.io.arrays.decay_axis import counts_up
 from t2spectra.io.arrays.headings import MS_PER_UNIT
 from t2spectra.io.arrays.sheet import Sheet
 from t2spectra.io.request import Request
 
-_SPACING_MS = (0.01, 50.0)  # the shortest that is read as ms, and the longest that is read as seconds
-_LENGTH_MS = (5.0, 100_000.0)  # of a train
+_SHORTEST_SPACING_MS, _LONGEST_SPACING_S = 0.01, 0.05
+_LONGEST_TRAIN_MS = 100_000.0
 _PARTS = [re.compile(rf"(?<![a-z])({words})(?![a-z])", re.I) for words in ("re|real", "im|imag|imaginary")]
 
 
@@ -26,9 +27,10 @@ def in_ms(times: np.ndarray, unit: str, request: Request, path: Path) -> tuple[n
     if len(known) < 2 or counts_up(known):
         return None, ""
     spacing, length = np.ptp(known) / (len(known) - 1), known[-1]
-    seconds = (1000 * spacing < _SPACING_MS[1] or length < _LENGTH_MS[0]) and 1000 * length <= _LENGTH_MS[1]
-    if seconds != (spacing >= _SPACING_MS[0] and _LENGTH_MS[0] <= length <= _LENGTH_MS[1]):
-        return (1000 * times, "s") if seconds else (times, "ms")
+    suits_s = (spacing < _LONGEST_SPACING_S or length < SHORTEST_TRAIN_MS) and 1000 * length <= _LONGEST_TRAIN_MS
+    suits_ms = spacing >= _SHORTEST_SPACING_MS and SHORTEST_TRAIN_MS <= length <= _LONGEST_TRAIN_MS
+    if suits_s != suits_ms:
+        return (1000 * times, "s") if suits_s else (times, "ms")
     if request.given:
         return None, ""
     raise InputError(f"The times in {path} run to {length:g} in steps of {spacing:g}. State their --time-unit.")

@@ -67,7 +67,8 @@ def _with_numeric_headings(sheet: Sheet) -> Sheet:
 
 def _without_totals(sheet: Sheet) -> tuple[Sheet, list[str]]:
     """Spreadsheets add totals and spreads, in the last rows or as columns. Gives the names of both."""
-    totals, kept = [], np.ones(len(sheet.values), bool)
+    totals: list[str] = []
+    kept = np.ones(len(sheet.values), bool)
     for row in range(len(kept) - 1, 0, -1):
         if not headings.STATISTIC.fullmatch(name := sheet.cells(row)[0]):
             break

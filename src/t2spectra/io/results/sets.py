@@ -27,6 +27,7 @@ from t2spectra.simulation.tissues import Prior
 RECORD, TRUTH, DECAYS, ECHOES, SIDECAR = "set.json", "truth.npz", "decays.npz", "echoes.nii.gz", "echoes.json"
 MASK, LABELS, TRUE_MWF = "mask.nii.gz", "labels.nii.gz", "true_mwf.nii.gz"
 _FILES = {False: (TRUTH, DECAYS), True: (TRUTH, ECHOES, SIDECAR, MASK, LABELS, TRUE_MWF)}  # by "image"
+_STORED_AS_IS = ("flip_angle_deg", "snr", "echo_times_ms", "protocol_of")  # fields of a set, in its truth
 
 
 class Design(Table, frozen=True, kw_only=True):
@@ -80,7 +81,7 @@ def write_set(simulated: SimulatedSet, destination: Destination) -> Path:
     mwf = design.mwf(distribution, design.grid_ms)
     truth: dict[str, Any] = {"distribution": distribution, "t2_ms": design.grid_ms, "mwf": mwf}
     truth |= {f"pool_{name}": values for name, values in vars(pools).items()}
-    truth |= {name: getattr(simulated, name) for name in ("flip_angle_deg", "snr", "echo_times_ms", "protocol_of")}
+    truth |= {name: getattr(simulated, name) for name in _STORED_AS_IS}
     with destination.writing({"image": labels is not None, "design": msgspec.to_builtins(design)}) as staging:
         np.savez(staging / TRUTH, **truth)
         if labels is None:
@@ -102,27 +103,18 @@ def read_set(folder: Path) -> SimulatedSet:
     def truth(name: str) -> np.ndarray:
         return _read_array(folder / TRUTH, name)
 
-    image: dict[str, Any] = {}
+    fields: dict[str, Any] = {name: truth(name) for name in _STORED_AS_IS}
     if is_image:
         file = VolumeFile(folder / ECHOES)
         signal = np.asarray(EchoStack([(file, echo) for echo in range(file.count)]))
-        image = {"labels": VolumeFile(folder / LABELS).read(0).astype(np.uint8), "geometry": file.geometry}
+        fields |= {"labels": VolumeFile(folder / LABELS).read(0).astype(np.uint8), "geometry": file.geometry}
     else:
         signal = _read_array(folder / DECAYS, "signal")
     pools = Pools(truth("pool_fraction"), truth("pool_t2_ms"), truth("pool_width_ms"))
-    rows = np.count_nonzero(image["labels"]) if is_image else len(signal)
+    rows = np.count_nonzero(fields["labels"]) if is_image else len(signal)
     if rows != len(pools):
         raise InputError(f"{folder} holds {rows:,} decays, and the truth of {len(pools):,}. Simulate it again.")
-    return SimulatedSet(
-        design,
-        signal,
-        truth("echo_times_ms"),
-        truth("protocol_of"),
-        pools,
-        truth("flip_angle_deg"),
-        truth("snr"),
-        **image,
-    )
+    return SimulatedSet(design, signal, pools=pools, **fields)
 
 
 def _read_record(folder: Path) -> tuple[Design, bool]:
