@@ -3,8 +3,10 @@ from dataclasses import replace
 
 import pytest
 
+from t2spectra.core.layer import Layer
 from t2spectra.core.plan import Plan
 from t2spectra.core.settings import RULES, Settings
+from t2spectra.fitting.regions import measure_regions
 from t2spectra.report.methods import methods
 
 
@@ -29,6 +31,12 @@ def test_it_tells_only_of_what_was_done(result):
     text, _ = written(result, method="nnls", slice_profile="hard", flip_angle_deg=150)
     assert all(part in text for part in ("32 echoes", "10 ms apart", "up to 25 ms", "fixed at 150", "hard pulses"))
     assert not any(part in text for part in ("denoised", "Gibbs", "network", "interval", "Region"))
+
+
+@pytest.mark.parametrize("source", ["labels", "tissues", "atlas"])
+def test_only_an_atlas_tells_of_the_template(result, labels, source):
+    text, _ = methods(result, measure_regions(result, [Layer(source, labels, {})]))
+    assert ("template" in text, "segmented" in text) == (source == "atlas", source == "tissues")
 
 
 @pytest.mark.parametrize("rule", RULES)

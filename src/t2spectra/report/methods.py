@@ -91,9 +91,7 @@ def _sentences(result: Result, regions: Regions | None) -> Iterator[str]:
         yield f"As the tissue's T2 was short, the default grid and cutoffs were scaled by {plan.time_scale:g}."
     yield _measures(result)
     if regions:
-        yield _regions(regions)
-    if regions and regions.fit:
-        yield "Each region's decays were also averaged, corrected for the noise floor, and fitted as one."
+        yield from _regions(regions)
 
 
 def describe_echoes(result: Result) -> str:
@@ -124,13 +122,17 @@ def _measures(result: Result) -> str:
     return f"Fractions were shares of the distribution, by T2: {parts}.{interval}"
 
 
-def _regions(regions: Regions) -> str:
-    if not {"tissues", "atlas"} & {*regions.sources}:
-        return "Region statistics were taken over all fitted voxels of each region, flagged ones included."
-    return (
-        "The brain and its tissues were found from the echoes, with registration by SimpleITK to the ICBM152 2009a "
-        "template. Their statistics include flagged voxels, and leave out partial volumes."
-    )
+def _regions(regions: Regions) -> Iterator[str]:
+    if "tissues" in regions.sources:
+        yield "The brain and its tissues were segmented automatically."
+    if "atlas" in regions.sources:
+        yield "The atlas was placed by registering the scan to the ICBM152 2009a template, with SimpleITK."
+    if {"tissues", "atlas"} & {*regions.sources}:
+        yield "Region statistics include flagged voxels, and leave out partial volumes."
+    else:
+        yield "Region statistics were taken over all fitted voxels of each region, flagged ones included."
+    if regions.fit:
+        yield "Each region's decays were also averaged, corrected for the noise floor, and fitted as one."
 
 
 def _pools(result: Result) -> str:
