@@ -69,11 +69,11 @@ def _wrapped(text: str) -> str:
 
 
 def _cells(row: dict[str, Any]) -> dict[str, str]:
-    from t2spectra.workflows.planning.forecast import people_text
+    from t2spectra.workflows.planning.forecast import ENDS, people_text
     from t2spectra.workflows.planning.power import DESIGNS
 
     def ranged(name: str, shown: Any) -> str:
-        return "{} ({} to {})".format(*(shown(row[name + end]) for end in ("", "_low", "_high")))
+        return "{} ({} to {})".format(*(shown(row[name + end]) for end in ENDS))
 
     def percent(value: float) -> str:
         return f"{value:.1f}%" if value < 1000 else "over 1000%"

@@ -46,7 +46,7 @@ def checked_layers(placement: Placement, shape: tuple[int, ...]) -> list[Layer]:
 def _checked(labels: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     values = on_grid(labels, shape, "The label image")
     present = np.unique(values[values != 0])
-    if values.dtype.kind not in "biuf" or not (np.nan_to_num(present, posinf=0.5, neginf=0.5) % 1 == 0).all():
+    if values.dtype.kind not in "biuf" or np.isinf(present).any() or (np.nan_to_num(present) % 1).any():
         raise InputError("Labels must be whole numbers. Threshold a probability map first.")
     count = np.count_nonzero(np.isfinite(present))
     if not 0 < count <= MAX_REGIONS:
@@ -57,9 +57,8 @@ def _checked(labels: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     return values if values.dtype.kind in "iu" else np.nan_to_num(values).astype(np.int64)
 
 
-def write_regions(regions: Regions, folder: str | PathLike[str], prefix: str = "") -> None:
+def write_regions(regions: Regions, folder: Path, prefix: str = "") -> None:
     """Write `regions.tsv`, and the curves behind it: `regions_spectra.tsv` and `regions_decays.tsv`."""
-    folder = Path(folder)
     write_table(folder / f"{prefix}regions.tsv", regions.table())
     spectra = {"mean_fraction": regions.mean_spectra}
     if regions.fit is not None:

@@ -20,12 +20,13 @@ def draw_forecast(forecast: "Forecast") -> Figure:
     figure = Figure(figsize=(13, 4.2), layout="constrained")
     alone, *groups = axes = figure.subplots(1, 1 + len(DESIGNS))
     for number, prospect in enumerate(forecast.prospects):
-        curves = [[chance_in_one(effects, visit, question.alpha) for visit in prospect.visit_percent]]
-        curves += [[*np.array([prospect.people(design, each) for each in effects], float).T] for design in DESIGNS]
-        for ax, (typical, *ends) in zip(axes, curves, strict=True):
-            label, dashes = str(prospect.candidate) if ax is alone else None, ("-", "--", ":")[number // 10 % 3]
-            ax.plot(effects, typical, color=f"C{number}", linestyle=dashes, label=label)
-            ax.fill_between(effects, *ends, color=f"C{number}", alpha=0.15, linewidth=0)
+        in_one = np.array([chance_in_one(effects, visit, question.alpha) for visit in prospect.visit_percent])
+        people = [np.array([prospect.people(design, effect) for effect in effects], float).T for design in DESIGNS]
+        colour, dashes = f"C{number}", ("-", "--", ":")[number // 10 % 3]
+        for ax, (typical, *ends) in zip(axes, [in_one, *people], strict=True):
+            label = str(prospect.candidate) if ax is alone else None
+            ax.plot(effects, typical, color=colour, linestyle=dashes, label=label)
+            ax.fill_between(effects, *ends, color=colour, alpha=0.15, linewidth=0)
     alone.set(title="One person, scanned twice", ylabel="Chance of finding it", ylim=(0, 1.01))
     alone.yaxis.set_major_formatter(PercentFormatter(1))
     alone.axhline(question.power, color="0.5", linewidth=0.8, linestyle=":")

@@ -14,6 +14,8 @@ from t2spectra.workflows.planning.power import DESIGNS, MOST_PEOPLE, Design, cha
 from t2spectra.workflows.planning.rehearse import Rehearsal
 
 LEAST_SLOPE = 1e-6  # stands for a fit that does not follow the change, or moves against it
+ENDS = ("", "_low", "_high")  # of the names of a figure and its range
+_SPREADS = ("voxel_error", "voxel_scatter", "region_error", "region_scatter")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Prospect:
 
     def _each(self, figure: str) -> np.ndarray:
         return np.array([getattr(one, figure) for one in self.rehearsals])
+
+    def _mean_and_sd(self, figure: str) -> dict[str, float]:
+        return {figure: float(self._each(figure).mean()), f"{figure}_sd": float(self._each(figure).std(ddof=1))}
 
     def _scatter_percent(self, scanners: np.ndarray) -> float:
         """A region's scatter on these scanners, as the true change that would move the fit as far."""
@@ -41,7 +46,8 @@ class Prospect:
         """The deviation of one visit, then its 90% range: a jackknife over the scanners, on a log scale."""
         count = len(self.rehearsals)
         scatter = self._scatter_percent(np.ones(count, bool))
-        error = np.sqrt(count - 1) * np.log([self._scatter_percent(kept) for kept in ~np.eye(count, dtype=bool)]).std()
+        without_one = [self._scatter_percent(kept) for kept in ~np.eye(count, dtype=bool)]
+        error = np.sqrt(count - 1) * np.log(without_one).std()
         factor = np.exp(special.stdtrit(count - 1, 0.95) * error)
         return self._with_visits(scatter), self._with_visits(scatter / factor), self._with_visits(scatter * factor)
 
@@ -52,27 +58,24 @@ class Prospect:
         return [design.people(abs(effect_percent) / each, asked.alpha, asked.power) for each in deviations]
 
     def row(self) -> dict[str, Any]:
-        asked, ends = self.question, ("", "_low", "_high")
+        asked = self.question
         assert asked.effect_percent
         row = asdict(self.candidate) | {"measure": asked.measure, "baseline": asked.baseline}
-        row |= {"bias": float(self._each("bias").mean()), "bias_sd": float(self._each("bias").std(ddof=1))}
-        row |= {
-            name: _rms(self._each(name)) for name in ("voxel_error", "voxel_scatter", "region_error", "region_scatter")
-        }
-        row |= {"slope": float(self._each("slope").mean()), "slope_sd": float(self._each("slope").std(ddof=1))}
+        row |= self._mean_and_sd("bias") | {name: _rms(self._each(name)) for name in _SPREADS}
+        row |= self._mean_and_sd("slope")
         worst = self._with_visits(max(map(self._scatter_percent, np.eye(len(self.rehearsals), dtype=bool))))
-        for end, visit in zip((*ends, "_worst"), (*self.visit_percent, worst), strict=True):
+        for end, visit in zip((*ENDS, "_worst"), (*self.visit_percent, worst), strict=True):
             row[f"smallest_change_percent{end}"] = smallest_change(visit, asked.alpha, asked.power)
         row["effect_percent"] = asked.effect_percent
         row["chance_in_one_person"] = float(chance_in_one(asked.effect_percent, self.visit_percent[0], asked.alpha))
         for design in DESIGNS:
             counts = self.people(design, asked.effect_percent)
-            row |= {f"people_{design.name}{end}": count for end, count in zip(ends, counts, strict=True)}
+            row |= {f"people_{design.name}{end}": count for end, count in zip(ENDS, counts, strict=True)}
         return row | {"poor_fits": int(np.sum(self._each("verdict") == "poor")), "scanners": len(self.rehearsals)}
 
     def answer(self) -> str:
         row = self.row()
-        smallest, low, high = (row[f"smallest_change_percent{end}"] for end in ("", "_low", "_high"))
+        smallest, low, high = (row[f"smallest_change_percent{end}"] for end in ENDS)
         size = abs(row["effect_percent"])
         change = f"{'loss' if row['effect_percent'] < 0 else 'rise'} of {size:g}%"
         if not row["slope"] > 0.1 or row["people_paired"] is None:
