@@ -126,6 +126,8 @@ def test_labels_from_before_the_head_moved_are_poor_until_registered(inputs, tmp
     assert run(inputs, tmp_path / "a", "fit slab.nii --labels aseg.nii --no-report") == 0
     assert t2spectra.open_result(tmp_path / "a").verdict == "poor"
     assert "--t1w" in alignment(tmp_path / "a")["advice"]
+    assert run(inputs, tmp_path / "c", f"regions {tmp_path / 'a'} --labels aseg.nii --no-report") == 0
+    assert alignment(tmp_path / "c", "regions.json")["grade"] == "poor"
     assert run(inputs, tmp_path / "b", f"regions {tmp_path / 'a'} --labels aseg.nii --t1w t1w.nii --no-report") == 0
     assert alignment(tmp_path / "b", "regions.json")["grade"] == "good"
     assert dice(image(tmp_path / "b/regions/labels.nii.gz") == 3, head().truth.shares[SLAB][..., 3] > 0.85) > 0.85
@@ -192,12 +194,13 @@ def test_a_bad_mask_is_refused_before_the_brain_is_looked_for(inputs, monkeypatc
         t2spectra.find_anatomy(t2spectra.load(inputs / "slab.nii", echo_spacing_ms=10), mask=inputs / "echoes.nii")
 
 
-@pytest.mark.parametrize("tissue", ["any", "muscle"])
-def test_labels_on_a_saved_fit_of_another_tissue_are_not_taken_to_lie_in_air(tmp_path, tissue, rng):
-    inside = np.pad(np.ones((8, 8, 2)), [(3, 3), (3, 3), (0, 0)])
-    signal = np.abs(rng.normal(inside[..., None] * 1000 * np.exp(-np.arange(1, 17) / 3.5), 3))
-    nib.save(nib.Nifti1Image(signal, np.diag([2.0, 2, 2, 1])), tmp_path / "leg.nii")
-    nib.save(nib.Nifti1Image(inside[1:], from_matvec(2 * np.eye(3), [2, 0, 0])), tmp_path / "cropped.nii")
-    assert run(tmp_path, tmp_path / "a", f"fit leg.nii --tissue {tissue} --no-report") == 0
+@pytest.mark.parametrize("words", ["--tissue any", "--tissue muscle", "--tissue any --mask slice.nii"])
+def test_right_labels_on_a_saved_fit_of_a_leg_are_confirmed(tmp_path, rng, words):
+    swollen, affine = np.pad(np.ones((14, 14, 3)), [(3, 3), (3, 3), (0, 0)]), np.diag([2.0, 2, 2, 1])
+    signal = np.abs(rng.normal(1000 * np.exp(-np.arange(1, 17) / (3 + swollen[..., None])), 3))
+    nib.save(nib.Nifti1Image(signal, affine), tmp_path / "leg.nii")
+    nib.save(nib.Nifti1Image(np.ones_like(swollen) * [1, 0, 0], affine), tmp_path / "slice.nii")
+    nib.save(nib.Nifti1Image(swollen[1:], from_matvec(2 * np.eye(3), [2, 0, 0])), tmp_path / "cropped.nii")
+    assert run(tmp_path, tmp_path / "a", f"fit leg.nii {words} --no-report") == 0
     assert run(tmp_path, tmp_path / "b", f"regions {tmp_path / 'a'} --labels cropped.nii --no-report") == 0
-    assert "outside the body" not in alignment(tmp_path / "b", "regions.json")["finding"]
+    assert alignment(tmp_path / "b", "regions.json")["grade"] == "good"

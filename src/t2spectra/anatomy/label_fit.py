@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from t2spectra.anatomy.contrasts import Contrasts
-from t2spectra.anatomy.volume import some
+from t2spectra.anatomy.volume import of_nearest, some
 
 FACES = 3000
 LEAST_FACES = 150  # fewer can be moved onto some edge by chance
@@ -24,9 +24,9 @@ class LabelFit:
     confirmed: bool = False  # regions drawn inside even tissue are neither confirmed nor off
 
 
-def label_fit(contrasts: Contrasts, labels: np.ndarray) -> LabelFit:
-    """`labels` are integers on the scan's grid."""
-    in_air = float(np.mean(~ndimage.binary_dilation(contrasts.body)[labels != 0]))
+def label_fit(contrasts: Contrasts, labels: np.ndarray, seen: np.ndarray | None = None) -> LabelFit:
+    """`labels` are integers on the scan's grid. Where only some voxels are `seen`, the rest is no air and no edge."""
+    in_air = float(np.mean(~ndimage.binary_dilation(contrasts.body)[labels != 0])) if seen is None else 0.0
     sides, kinds = _borders(labels)
     if len(kinds) < LEAST_FACES:
         return LabelFit(in_air)
@@ -36,6 +36,8 @@ def label_fit(contrasts: Contrasts, labels: np.ndarray) -> LabelFit:
     radius = np.linalg.norm(points - centre, axis=1).mean()
     # The root tames fluid, whose edges would drown all others.
     image = grid.holding(np.sqrt(contrasts.t2w.data))
+    if seen is not None:
+        image = grid.holding(of_nearest(image.data, seen, grid.voxel_mm))
     counts = np.bincount(kinds)
 
     def moved(pose: np.ndarray) -> np.ndarray:

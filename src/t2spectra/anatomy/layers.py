@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from t2spectra.anatomy.carry import carry_labels, carry_mean
 from t2spectra.anatomy.tissues import GREY, LESION, WHITE
-from t2spectra.anatomy.volume import Volume, blur, distance_mm
+from t2spectra.anatomy.volume import Volume, blur, distance_mm, of_nearest
 from t2spectra.core.layer import Layer
 
 RIM = 5
@@ -105,7 +105,4 @@ def _rims(lesions: Lesions, voxel_mm: np.ndarray) -> np.ndarray:
     """The voxels free of lesion within RIM_MM of one, by the number of the nearest."""
     touched = lesions.share > TRACE
     near = ~touched & (distance_mm(touched, voxel_mm) <= max(RIM_MM, voxel_mm.min()) + 0.01)
-    nearest = ndimage.distance_transform_edt(
-        lesions.numbers == 0, voxel_mm, return_distances=False, return_indices=True
-    )
-    return np.asarray(lesions.numbers[tuple(nearest)] * near)
+    return np.asarray(of_nearest(lesions.numbers, lesions.numbers != 0, voxel_mm) * near)

@@ -109,6 +109,12 @@ def distance_mm(target: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:
     return np.asarray(np.sqrt(squares))
 
 
+def of_nearest(image: np.ndarray, known: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:
+    """Each voxel with the value of the nearest that is `known`."""
+    nearest = ndimage.distance_transform_edt(~known, voxel_mm, return_distances=False, return_indices=True)
+    return np.asarray(image[tuple(nearest)])
+
+
 def some(count: int, most: int) -> np.ndarray:
     """Up to `most` of `count` rows, in order; the same ones every time."""
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))

@@ -234,7 +234,8 @@ class _Placing:
         """There is no `image` for what a saved fit brought."""
         from t2spectra.anatomy.label_fit import label_fit
 
-        fit, resampled = label_fit(self.contrasts, labels), image is not None and not self._is_voxelwise(image, on_t1w)
+        fit = label_fit(self.contrasts, labels, self.saved.mask.reshape(labels.shape) if self.saved else None)
+        resampled = image is not None and not self._is_voxelwise(image, on_t1w)
         layout = self.scan.layout
         own_space = isinstance(layout, Geometry) and looks_like_mni(layout, self.scan.shape)
         if image and resampled and image.in_mni and not (own_space or (self.t1w and self.t1w.in_mni) or fit.confirmed):
