@@ -67,6 +67,7 @@ class Schedule(Table, frozen=True, kw_only=True):
     learning_rate: Positive = 3e-3
     decay: bool = True  # warm up, then lower the learning rate to zero
     loss: Literal["likelihood", "paper"] = "likelihood"
+    lead_in: Share = 0.0  # of the steps, on the likelihood; begun on the paper's loss, some bins die for good
     round_steps: Count = 100  # between two validations and checkpoints
     passes: Count = 1  # over each round's decays; simulating one costs as much as learning from it
 

@@ -44,6 +44,7 @@ class Objective:
         self._times_ms = self._t2_ms[:: max(len(t2_ms) // 12, 1)] / 3
         self._exponentials = (-self._times_ms / self._t2_ms[:, None]).exp()
         self._is_paper = recipe.schedule.loss == "paper"
+        self._lead_in_steps = recipe.schedule.lead_in * recipe.schedule.steps
 
     def __call__(
         self, network: Network, batch: dict[str, Tensor], step: int | None
@@ -60,12 +61,13 @@ class Objective:
         windows = (bins[:, None] <= cutoffs).float()
         window_error = difference @ windows
         scores = {"distribution_mse": difference.square().mean(), "mwf_mse": window_error[:, 0].square().mean()}
-        if self._is_paper:
+        is_paper = self._is_paper and (step is None or step >= self._lead_in_steps)
+        if is_paper:
             loss = paper_loss(estimate, truth, self._t2_ms)
         else:
             loss = -(truth * (estimate + 1e-9).log()).sum(1).mean() + 200 * scores["distribution_mse"]
         if not rest:
-            return loss + (0 if self._is_paper else 30 * scores["mwf_mse"]), scores
+            return loss + (0 if is_paper else 30 * scores["mwf_mse"]), scores
 
         scalars, margins = rest
         below, above = margins.chunk(2, 1)
