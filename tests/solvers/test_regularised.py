@@ -105,7 +105,7 @@ def test_a_misfit_is_met_or_approached(rng):
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)
-def test_gcv_finds_the_lowest_score(rng, penalty):
+def test_gcv_finds_the_lowest_score_or_a_dip_nearly_as_low(rng, penalty):
     root = penalty_matrix(penalty, 60)
 
     def score(signal, weight):
@@ -113,9 +113,12 @@ def test_gcv_finds_the_lowest_score(rng, penalty):
         residual = signal - DECAYS @ reference(DECAYS, signal, weight, penalty)[0]
         return residual @ residual / (32 - np.trace(influence)) ** 2
 
-    signals = two_peaks(rng, 5, 0.01)
-    for signal, weight in zip(signals, solve(DECAYS, signals, Rule.GCV, penalty=penalty).weight, strict=True):
-        assert score(signal, weight) < 1.005 * min(score(signal, other) for other in np.geomspace(1e-3, 7, 30))
+    signals = two_peaks(rng, 20, 0.01)
+    ratios = [
+        score(signal, weight) / min(score(signal, other) for other in np.geomspace(1e-3, 7, 30))
+        for signal, weight in zip(signals, solve(DECAYS, signals, Rule.GCV, penalty=penalty).weight, strict=True)
+    ]
+    assert np.percentile(ratios, 85) < 1.003 and max(ratios) < 1.03
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)

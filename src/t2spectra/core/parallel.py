@@ -16,6 +16,8 @@ from threadpoolctl import threadpool_limits
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
+EVEN_PARTS = 4  # not the number of threads, on which no result may depend
+
 Progress = Callable[[str, int, int], None]
 """Told the name of a stage, how much of it is done, and its total."""
 
@@ -76,6 +78,12 @@ def cpu_quota(root: Path = Path("/")) -> float:
 
 def chunks(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def even_chunks(count: int, most: int, least: int = 256) -> list[slice]:
+    """Alike in size, and a multiple of `EVEN_PARTS` in number if that leaves `least` in each."""
+    parts = min(EVEN_PARTS * math.ceil(count / most / EVEN_PARTS), count // min(least, most // 2))
+    return chunks(count, math.ceil(count / max(parts, 1)) or 1)
 
 
 def in_threads(work: Callable[[Item], Value], items: Sequence[Item], threads: int | None = None) -> Iterator[Value]:

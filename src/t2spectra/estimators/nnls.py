@@ -51,7 +51,7 @@ class NnlsEstimator:
     def __init__(self, plan: Plan) -> None:
         self._settings, self._noise, physics = plan.settings, plan.noise, plan.physics
         settings = plan.settings
-        self.chunk_size = min(2048, 2**21 // plan.protocol.echoes)
+        self.chunk_size = min(6144, 2**21 // plan.protocol.echoes)
         self.t2_ms = np.geomspace(settings.t2_min_ms, settings.t2_max_ms, settings.t2_bins)
         self.identity = {"name": "nnls", "t1_ms": plan.t1_ms}
         self.angle_range_deg = 0.0, highest_angle_deg(physics.pulses)

@@ -8,7 +8,7 @@ import numpy as np
 
 from t2spectra.core.compiled import kernel
 from t2spectra.core.outputs import OUTPUTS, Flag
-from t2spectra.core.parallel import Progress, chunks, in_threads, no_progress
+from t2spectra.core.parallel import Progress, chunks, even_chunks, in_threads, no_progress
 from t2spectra.core.plan import Plan
 from t2spectra.core.result import Result
 from t2spectra.core.spectrum import Spectrum
@@ -86,7 +86,7 @@ class VoxelFit:
             return int(rows.stop)
 
         for slab in chunks(len(decays), SLAB):
-            parts = chunks(slab.stop - slab.start, self._estimator.chunk_size)
+            parts = even_chunks(slab.stop - slab.start, self._estimator.chunk_size)
             in_slab = partial(work, slab, denoised.pop(0) if denoised else None)
             for done in in_threads(in_slab, parts, self._plan.settings.threads):
                 progress("Fitting", done, len(decays))

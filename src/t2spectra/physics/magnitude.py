@@ -10,6 +10,8 @@ import numpy as np
 
 STEEPEST_CORRECTION = 4.0  # at the floor the exact inverse is vertical, and would amplify the noise without limit
 _STEPS = 8192
+# Tables are spaced evenly in 1 / (1 + mean), in which they are smooth all the way to infinite SNR.
+_TABULATED_MEANS = 1 / np.linspace(1e-4, 1, _STEPS) - 1
 
 
 def is_signed(decays: np.ndarray) -> bool:
@@ -44,24 +46,29 @@ def mean_magnitude(signal: np.ndarray, coils: int) -> np.ndarray:
 
 def magnitude_variance(mean: np.ndarray, coils: int) -> np.ndarray:
     """The variance of magnitudes that have this mean: 1 for a strong signal, and about half that at the floor."""
-    return np.interp(mean, *_moments(coils)[1:]) if coils else np.ones_like(mean)
+    return _looked_up(_variance_table(coils), mean, 1.0) if coils else np.ones_like(mean)
+
+
+@cache
+def _variance_table(coils: int) -> np.ndarray:
+    return np.interp(_TABULATED_MEANS, *_moments(coils)[1:])
 
 
 @cache
 def _excess_table(coils: int) -> np.ndarray:
     signals, means, _ = _moments(coils)
     knee = int(np.argmax(np.diff(signals) / np.diff(means) < STEEPEST_CORRECTION))
-    wanted = 1 / np.linspace(1e-4, 1, _STEPS) - 1
+    wanted = _TABULATED_MEANS
     below = signals[knee] - STEEPEST_CORRECTION * (means[knee] - np.maximum(wanted, 0.8 * means[0]))
     return np.where(wanted < means[knee], wanted - below, np.interp(wanted, means, means - signals)).astype(np.float32)
 
 
 def without_floor(mean: np.ndarray, noise: np.ndarray, coils: int) -> np.ndarray:
     """The signals (voxels, echoes) whose magnitudes have these means, given each voxel's noise."""
-    if not coils:
-        return mean
-    sigma = noise[:, None]
-    # Looked up by 1 / (1 + SNR), in which the excess is smooth all the way to infinite SNR.
+    return mean - noise[:, None] * _looked_up(_excess_table(coils), mean, noise[:, None]) if coils else mean
+
+
+def _looked_up(table: np.ndarray, mean: np.ndarray, noise: np.ndarray | float) -> np.ndarray:
     with np.errstate(invalid="ignore"):
-        position = (sigma / (sigma + np.maximum(mean, 0)) * np.float32(_STEPS - 1)).astype(np.int32)
-    return mean - sigma * _excess_table(coils).take(position, mode="clip")
+        position = (noise / (noise + np.maximum(mean, 0)) * np.float32(_STEPS - 1)).astype(np.int32)
+    return table.take(position, mode="clip")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from t2spectra.solvers import lanes
-from t2spectra.solvers.cholesky import TINY, System, solve_system
+from t2spectra.solvers.cholesky import TINY, System, extend, factor, product, solve_factored
 from t2spectra.solvers.lanes import WIDTH, subroutine
 
 STEPS_PER_COLUMN = 30
@@ -31,7 +31,7 @@ def minimise(hessian: np.ndarray, active: ActiveSet, system: System, definite: b
     """Return cᵀx, by which the minimum lies below zero (NaN if the steps ran out), and the count of positive x.
 
     `system` is left factored over those columns. If H is well clear of singular, say that it is `definite`: many
-    columns can then enter at once. Steps are bold until one fails to gain, and from then on careful.
+    columns can then enter at once, and steps are bold until one fails to gain. Otherwise they come and go one by one.
     """
     lanes.keep_loops_plain()
     linear, x, columns, descent = active
@@ -40,18 +40,23 @@ def minimise(hessian: np.ndarray, active: ActiveSet, system: System, definite: b
         x[j] = max(x[j], 0.0)
         columns[count] = j
         count += x[j] > 0
-    gained, bold, copied = -1.0, lanes.boolean(True), 0
+    gained, bold, factored = -1.0, definite, lanes.integer(0)
     for _ in range(STEPS_PER_COLUMN * size):
-        for j in range(lanes.unsigned(copied), lanes.unsigned(count)):
-            for i in range(j + lanes.unsigned(1)):
-                system.given[i, j] = hessian[columns[j], columns[i]]
-        for j in range(count):
-            system.given[j, count] = linear[columns[j]]
-        reached = solve_system(system, count)
-        tried, count = count, _advance(x, columns, count, system.vector, bold)
-        copied = count if count == tried else 0
+        if definite:
+            for j in range(count):
+                for i in range(j + 1):
+                    system.given[i, j] = hessian[columns[j], columns[i]]
+                system.given[j, count] = linear[columns[j]]
+            factor(system, count)
+        else:
+            for j in range(lanes.unsigned(factored), lanes.unsigned(count)):
+                extend(system, hessian, linear, columns, lanes.integer(j))
+        solve_factored(system, count)
+        tried = count
+        count, factored = _advance(x, columns, count, system.vector, bold)
         if count < tried:
             continue
+        reached = product(system, count)
         if reached <= gained and not bold:  # only rounding error is left
             return reached, count
         gained, bold = reached, bold and reached > gained
@@ -67,8 +72,8 @@ def minimise(hessian: np.ndarray, active: ActiveSet, system: System, definite: b
 
 
 @subroutine
-def _advance(x: np.ndarray, columns: np.ndarray, count: int, goal: np.ndarray, bold: bool) -> int:
-    """Move x toward `goal`, drop the columns that reach zero, and return how many are left.
+def _advance(x: np.ndarray, columns: np.ndarray, count: int, goal: np.ndarray, bold: bool) -> tuple[int, int]:
+    """Move x toward `goal`, and drop the columns that reach zero. Return how many are left, and how many unmoved.
 
     A careful step stops at the first zero, and so never loses. A bold one goes all the way.
     """
@@ -78,7 +83,7 @@ def _advance(x: np.ndarray, columns: np.ndarray, count: int, goal: np.ndarray, b
         for k in range(count):
             if goal[k] <= 0:
                 step = min(step, x[columns[k]] / (x[columns[k]] - goal[k] + TINY))
-    kept = 0
+    kept = unmoved = 0
     for k in range(count):
         column = columns[k]
         moved = (1 - step) * x[column] + step * goal[k]
@@ -86,7 +91,8 @@ def _advance(x: np.ndarray, columns: np.ndarray, count: int, goal: np.ndarray, b
         x[column] = moved if stays else 0.0
         columns[kept] = column
         kept += stays
-    return kept
+        unmoved += kept > k
+    return kept, unmoved
 
 
 @subroutine
@@ -101,8 +107,8 @@ def _admit(descent: np.ndarray, size: int, columns: np.ndarray, count: int, ever
             count += descent[j] > 0
         return count
     best, steepest = 0, 0.0
-    for j in range(size):
-        if descent[j] > steepest:
-            best, steepest = j, descent[j]
+    for j in range(0, size, WIDTH):
+        most, holders = lanes.peak(lanes.load(descent, j))
+        best, steepest = (j + lanes.lowest_bit(holders), most) if most > steepest else (best, steepest)
     columns[count] = best
     return count + (steepest > 0)

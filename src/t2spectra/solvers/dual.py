@@ -1,8 +1,8 @@
 """A short cut to |A x - b|² + λ |x|² when A has low numerical rank (Butler, Reeds and Dawson, 1981).
 
 With AᵀA ≈ BᵀB and Aᵀb ≈ Bᵀy, the solution is x = max(Bᵀz, 0), where (λ I + Σ bⱼ bⱼᵀ) z = y, summed over the columns
-of B where x is positive. That system has the size of the rank, however many x are positive. It is close enough to
-choose λ by; the solution that is reported comes from the full problem.
+of B where x is positive. That system has the size of the rank, however many x are positive. The larger λ is beside
+what was cut off, the closer it comes to the full problem's solution.
 """
 
 from typing import NamedTuple
@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from t2spectra.solvers import lanes
-from t2spectra.solvers.cholesky import System, inverse_form, solve_system
+from t2spectra.solvers.cholesky import System, factor, inverse_form, product, solve_factored
 from t2spectra.solvers.lanes import WIDTH, subroutine
 
 MAX_RANK = WIDTH - 1  # so that a row of the system, with y, is one vector
 TRUNCATION = 1e-12  # of the largest diagonal entry of AᵀA
-MARGIN = 1e5  # how far λ must exceed what was cut off
+GUIDING = 1e5  # how far λ must exceed what was cut off, for a solution to choose λ by
+FINAL = 1e7  # and for one to report: x is then good to about 1e-4 of its peak
 MAX_STEPS = 12
 
 
@@ -25,7 +26,7 @@ class Dual(NamedTuple):
     pivots: np.ndarray  # the columns in which B is triangular
     signal: np.ndarray  # y
     outer: np.ndarray  # Σ bⱼ bⱼᵀ
-    counted: np.ndarray  # 1 for the columns in that sum
+    counted: np.ndarray  # a bit for each column in that sum, in an integer for each vector of them
     flipped: np.ndarray  # room for the columns that enter or leave it at one step
     signed: np.ndarray  # and for their bⱼ, negated if they leave
 
@@ -38,17 +39,17 @@ class Dual(NamedTuple):
             np.zeros(WIDTH, np.uint64),
             np.zeros(WIDTH),
             outer,
-            np.zeros(size),
+            np.zeros(rows.shape[1] // WIDTH, np.intp),
             np.zeros(size + 1, np.uint64),
             lanes.padded(columns),
         )
 
 
 @subroutine
-def compress(dual: Dual, gram: np.ndarray, largest: float) -> tuple[int, float]:
-    """Find B by pivoted Cholesky. Return its rank, and the λ above which it can stand in for A."""
+def compress(dual: Dual, gram: np.ndarray, largest: float, left: np.ndarray) -> tuple[int, float]:
+    """Find B by pivoted Cholesky. Return its rank and the largest diagonal entry cut off; `left` is scratch."""
     lanes.keep_loops_plain()
-    size, left = len(gram), dual.counted
+    size = len(gram)
     for j in range(size):
         left[j] = gram[j, j]
         lanes.store(dual.columns, (j, 0), lanes.zeros())
@@ -59,7 +60,7 @@ def compress(dual: Dual, gram: np.ndarray, largest: float) -> tuple[int, float]:
             if left[j] > most:
                 pivot, most = j, left[j]
         if most <= TRUNCATION * largest or rank == MAX_RANK:
-            return rank, MARGIN * most
+            return rank, most
         for j in range(0, size, WIDTH):
             total = lanes.load(gram, (pivot, j))
             for k in range(rank):
@@ -84,7 +85,7 @@ def set_signal(dual: Dual, rank: int, linear: np.ndarray) -> None:
         dual.signal[k] = rest / dual.columns[pivot, k]
         lanes.store(dual.outer, (k, 0), lanes.zeros())
     for j in range(len(dual.counted)):
-        dual.counted[j] = 0.0
+        dual.counted[j] = 0
 
 
 @subroutine
@@ -95,26 +96,24 @@ def solve_dual(dual: Dual, rank: int, strength: float, x: np.ndarray, system: Sy
     """
     lanes.keep_loops_plain()
     _, columns, _, signal, outer, counted, flipped, signed = dual
-    product = 0.0
     for step in range(MAX_STEPS):
         flips = 0
-        for j in range(len(counted)):
-            flipped[lanes.unsigned(flips)] = j
-            flips += (x[j] > 0) != (counted[j] > 0)
-        for n in range(flips):
-            j = flipped[n]
-            lanes.store(
-                signed, (n, 0), lanes.add_scaled(lanes.zeros(), 1 - 2 * counted[j], lanes.load(columns, (j, 0)))
-            )
-            counted[j] = 1 - counted[j]
+        for block in range(len(counted)):
+            signs = lanes.positive(lanes.load(x, WIDTH * block))
+            changes, counted[block] = signs ^ counted[block], signs
+            while changes:
+                lane = lanes.lowest_bit(changes)
+                j, sign = WIDTH * block + lane, 2.0 * (signs >> lane & 1) - 1
+                flipped[lanes.unsigned(flips)] = j
+                lanes.store(signed, (flips, 0), lanes.add_scaled(lanes.zeros(), sign, lanes.load(columns, (j, 0))))
+                flips, changes = flips + 1, changes & (changes - 1)
         if step > 0 and flips == 0:
-            roughness = energy = length = 0.0
-            for j in range(len(counted)):
-                roughness += counted[j] * x[j] * x[j]
+            energy = length = 0.0
             for k in range(rank):
                 energy += signal[k] * signal[k]
                 length += system.vector[k] * system.vector[k]
-            return energy - strength * product, roughness, length - strength * inverse_form(system, rank)
+            both = product(system, rank)  # |x|² + λ |z|²
+            return energy - strength * both, both - strength * length, length - strength * inverse_form(system, rank)
         for k in range(rank):
             row = lanes.load(outer, (k, 0))
             for n in range(flips):
@@ -123,6 +122,7 @@ def solve_dual(dual: Dual, rank: int, strength: float, x: np.ndarray, system: Sy
             lanes.store(system.given, (k, 0), row)
             system.given[k, k] += strength
             system.given[k, rank] = signal[k]
-        product = solve_system(system, rank)
+        factor(system, rank)
+        solve_factored(system, rank)
         lanes.combine_rows(system.vector[:rank], dual.rows, x)
     return np.nan, np.nan, np.nan

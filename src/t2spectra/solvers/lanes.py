@@ -113,6 +113,42 @@ def dot(_: Any, one: Any, other: Any) -> Any:
 
 
 @_instruction
+def peak(_: Any, lanes: Any) -> Any:
+    """The largest value, and an integer with a bit for each lane that holds it or NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        most, width = values[0], lanes.vector.count
+        for bit in reversed(range(width.bit_length() - 1)):
+            partners = ir.VectorType(cgutils.int32_t, width)([lane ^ (1 << bit) for lane in range(width)])
+            other = builder.shuffle_vector(most, most, partners)
+            most = builder.select(builder.fcmp_ordered(">", most, other), most, other)
+        holders = _as_bits(builder, builder.fcmp_unordered("==", values[0], most))
+        value = builder.extract_element(most, cgutils.int32_t(0))
+        return context.make_tuple(builder, signature.return_type, [value, holders])
+
+    return types.Tuple([lanes.item, types.intp])(lanes), emit
+
+
+def _as_bits(builder: Any, truths: Any) -> Any:
+    return builder.zext(builder.bitcast(truths, ir.IntType(truths.type.count)), cgutils.intp_t)
+
+
+@_instruction
+def positive(_: Any, lanes: Any) -> Any:
+    """An integer with a bit for each lane that is above zero."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return _as_bits(builder, builder.fcmp_ordered(">", values[0], lanes.vector(None)))
+
+    return types.intp(lanes), emit
+
+
+@_instruction
+def lowest_bit(_: Any, bits: Any) -> Any:
+    return bits(bits), lambda _, builder, __, values: builder.cttz(values[0], cgutils.false_bit)
+
+
+@_instruction
 def keep_loops_plain(_: Any) -> Any:
     """Stop the compiler from unrolling and vectorising the calling function's loops, which are too short for either."""
 

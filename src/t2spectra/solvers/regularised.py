@@ -11,7 +11,7 @@ from t2spectra.core.compiled import kernel
 from t2spectra.solvers import lanes, rules
 from t2spectra.solvers.active_set import ActiveSet, minimise
 from t2spectra.solvers.cholesky import System, inverse_form
-from t2spectra.solvers.dual import Dual, compress, set_signal, solve_dual
+from t2spectra.solvers.dual import FINAL, GUIDING, Dual, compress, set_signal, solve_dual
 from t2spectra.solvers.lanes import WIDTH, subroutine
 from t2spectra.solvers.penalty import Penalty, generalised_singular_values, measure_roughness, penalise
 from t2spectra.solvers.rules import Goal, Point, Rule, Search
@@ -112,21 +112,21 @@ def _solve_batch(
     lanes.keep_loops_plain()
     signals, first, blend, values, order = batch
     matrix, gram, hessian, active, system, dual = work
-    rank, dual_from, largest = lanes.integer(0), np.inf, 0.0
+    rank, cut_off, largest = lanes.integer(0), np.inf, 0.0
     for n in range(len(order)):
         v = order[n]
         if n == 0 or not _same_matrix(first, blend, v, order[n - 1]):
             largest = _set_matrix(matrices, first[v], blend[v], matrix, gram, hessian)
             if penalty.is_identity and rule != Rule.FIXED:
-                rank, dual_from = compress(dual, gram, largest)
+                rank, cut_off = compress(dual, gram, largest, system.vector)
         energy = _set_signal(signals[v], out.x[v], matrix, active)
         set_signal(dual, rank, active.linear)
         nearest = singular_values[first[v] + blend.shape[1] // 2]
         goal, search = Goal(rule, values[v], 0.0, energy), Search(0.0, False, 0.0, 0.0, 0.0, 0.0)
-        exact_only, count = False, lanes.integer(0)
+        confirming, count = False, lanes.integer(0)
         for turn in range(MAX_ROUNDS):
             strength, gained, roughness, decline = search.strength, np.nan, 0.0, 0.0
-            if strength > dual_from and not exact_only:
+            if strength > (FINAL if confirming else GUIDING) * cut_off:
                 gained, roughness, decline = solve_dual(dual, rank, strength, active.x, system)
             exact = math.isnan(gained)
             if exact:
@@ -147,11 +147,11 @@ def _solve_batch(
             else:
                 search = rules.advance(goal, search, point, nearest, len(matrix))
             out.weight[v] = math.sqrt(strength)
-            if search.done and exact and search.strength == strength:
+            if search.done and (exact or strength > FINAL * cut_off) and search.strength == strength:
                 out.converged[v] = True
                 break
-            exact_only |= search.done
-            if turn > 0 and (rule == Rule.LCURVE or rule == Rule.GCV):
+            confirming |= search.done
+            if turn > 0 and rule == Rule.LCURVE:
                 # The next λ lies beside the best so far, so its x is the best start.
                 is_best = abs(search.best - math.log(strength)) < 1e-9
                 for j in range(len(gram)):

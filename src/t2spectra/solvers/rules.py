@@ -12,6 +12,8 @@ from t2spectra.solvers.lanes import keep_loops_plain, subroutine
 EXACT = 1e-13  # a misfit below this share of |b|² is rounding error
 MISFIT_TOLERANCE = 1e-3  # of the growth that is asked for
 FIRST_GUESS = 30.0  # λ |L x|² over that growth, for an x that has yet to be smoothed
+GCV_GROWTH = 0.06  # of the misfit: about what GCV comes to, and so its first guess
+GCV_TOLERANCE = 0.02  # of the ratio of two slopes; a wider one would stop on a shoulder of the score
 LARGEST_JUMP = 4.0  # in log λ
 STEEPEST = 4.0  # slope that a Newton step believes
 MIN_STRENGTH = 1e-20  # of a first guess, which nearly empty columns would drive to zero
@@ -37,7 +39,7 @@ class Point(NamedTuple):
     strength: float  # λ
     misfit: float  # |A x - b|²
     roughness: float  # |L x|²
-    decline: float  # minus half the derivative of the roughness by λ; the misfit's derivative is 2 λ times this
+    decline: float  # minus half the derivative of the roughness by λ
 
 
 class Goal(NamedTuple):
@@ -63,15 +65,17 @@ def begin(goal: Goal, unregularised: Point, log_discount: float) -> Search:
         return Search(goal.value * goal.value, True, 0.0, 0.0, 0.0, 0.0)
     if goal.least_misfit >= goal.energy:  # x is zero whatever λ is
         return Search(0.0, True, 0.0, 0.0, 0.0, 0.0)
-    if goal.rule == Rule.LCURVE or goal.rule == Rule.GCV:
-        low, high = LOG_STRENGTHS[0], LOG_STRENGTHS[1] + log_discount
+    low, high = LOG_STRENGTHS[0], LOG_STRENGTHS[1] + log_discount
+    if goal.rule == Rule.LCURVE:
         first = low + GOLDEN * (high - low)
         return Search(math.exp(first), False, low, high, first, np.inf)
-    growth = _growth(goal)
+    growth = GCV_GROWTH * goal.least_misfit if goal.rule == Rule.GCV else _growth(goal)
+    strength = FIRST_GUESS * growth / (unregularised.roughness + TINY)
+    if goal.rule == Rule.GCV:
+        return Search(min(max(strength, math.exp(low)), math.exp(high)), False, low, high, 0.0, 0.0)
     if growth <= EXACT * goal.energy:
         return Search(0.0, True, 0.0, 0.0, 0.0, 0.0)
-    strength = min(FIRST_GUESS * growth / (unregularised.roughness + TINY) + MIN_STRENGTH, MAX_STRENGTH)
-    return Search(strength, False, -np.inf, np.inf, 0.0, 0.0)
+    return Search(min(strength + MIN_STRENGTH, MAX_STRENGTH), False, -np.inf, np.inf, 0.0, 0.0)
 
 
 @subroutine
@@ -81,8 +85,9 @@ def advance(goal: Goal, search: Search, point: Point, singular_values: np.ndarra
         return _toward_misfit(goal, search, point)
     if search.done:
         return search
-    score = cross_validation(point, singular_values, rows) if goal.rule == Rule.GCV else -curvature(point)
-    return _toward_lowest(search, math.log(point.strength), score)
+    if goal.rule == Rule.GCV:
+        return _toward_best_validation(goal, search, point, singular_values, rows)
+    return _toward_lowest(search, math.log(point.strength), -curvature(point))
 
 
 @subroutine
@@ -92,22 +97,51 @@ def _growth(goal: Goal) -> float:
 
 @subroutine
 def _toward_misfit(goal: Goal, search: Search, point: Point) -> Search:
-    """A bracketed Newton step on the logarithms of λ and of the misfit's growth, which are nearly proportional."""
     wanted = _growth(goal)
     grown = max(point.misfit - goal.least_misfit, 1e-6 * wanted)
-    now = math.log(point.strength)
+    met = abs(grown - wanted) <= MISFIT_TOLERANCE * wanted + EXACT * goal.energy
     # An answer that came from approximate points has a bracket that cannot be trusted.
     low, high = (-np.inf, np.inf) if search.done else (search.low, search.high)
-    low, high = (low, now) if grown > wanted else (now, high)
-    met = abs(grown - wanted) <= MISFIT_TOLERANCE * wanted + EXACT * goal.energy
-    if met or high - low < 1e-4 or (grown < wanted and point.strength >= MAX_STRENGTH):
+    if met or (grown < wanted and point.strength >= MAX_STRENGTH):
         return Search(point.strength, True, low, high, 0.0, 0.0)
-    slope = min(max(2 * point.strength * point.strength * point.decline / grown, TINY), STEEPEST)
-    jump = now + min(max(math.log(wanted / grown) / slope, -LARGEST_JUMP), LARGEST_JUMP)
+    return _newton_step(point.strength, math.log(grown / wanted), _rise(point) / grown, low, high, 1e-4)
+
+
+@subroutine
+def _toward_best_validation(goal: Goal, search: Search, point: Point, singular_values: np.ndarray, rows: int) -> Search:
+    """The GCV score is the misfit over the squared degrees of freedom, here those of the unconstrained problem.
+
+    It is least where the two rise by the same share.
+    """
+    keep_loops_plain()
+    freedom, freeing = float(rows), TINY
+    for k in range(len(singular_values)):
+        used = 1 / (1 + point.strength / (singular_values[k] * singular_values[k] + TINY))
+        freedom, freeing = freedom - used, freeing + used * (1 - used)
+    excess = math.log(_rise(point) / point.misfit * freedom / (2 * freeing) + TINY)
+    if abs(excess) < GCV_TOLERANCE:
+        return Search(point.strength, True, search.low, search.high, 0.0, 0.0)
+    slope = max(_rise(point) / (abs(point.misfit - goal.least_misfit) + TINY), 1.0)
+    return _newton_step(point.strength, excess, slope, search.low, search.high, 2 * RESOLUTION)
+
+
+@subroutine
+def _rise(point: Point) -> float:
+    """The misfit's derivative by log λ."""
+    return max(2 * point.strength * point.strength * point.decline, TINY)
+
+
+@subroutine
+def _newton_step(strength: float, excess: float, slope: float, low: float, high: float, resolution: float) -> Search:
+    """Toward the zero of an `excess` that grows about evenly with log λ, within a bracket."""
+    now = math.log(strength)
+    low, high = (low, now) if excess > 0 else (now, high)
+    if high - low < resolution:
+        return Search(strength, True, low, high, 0.0, 0.0)
+    jump = min(max(-excess / min(slope, STEEPEST), -LARGEST_JUMP), LARGEST_JUMP)
     # Landing near the bracket's far end would gain little.
-    inside = abs(jump - now) < 0.9 * (high - low)
-    strength = math.exp(jump if inside else (low + high) / 2)
-    return Search(min(strength, MAX_STRENGTH), False, low, high, 0.0, 0.0)
+    landing = now + jump if abs(jump) < 0.9 * (high - low) else (low + high) / 2
+    return Search(min(math.exp(landing), MAX_STRENGTH), False, low, high, 0.0, 0.0)
 
 
 @subroutine
@@ -129,14 +163,3 @@ def curvature(point: Point) -> float:
     ratio = point.strength * point.roughness / point.misfit
     bend = point.roughness / (2 * point.strength * point.decline) - 1 - ratio
     return bend * ratio / (1 + ratio * ratio) ** 1.5
-
-
-@subroutine
-def cross_validation(point: Point, singular_values: np.ndarray, rows: int) -> float:
-    """The GCV score, with the degrees of freedom of the unconstrained problem."""
-    keep_loops_plain()
-    freedom = float(rows)
-    for k in range(len(singular_values)):
-        square = singular_values[k] * singular_values[k]
-        freedom -= square / (square + point.strength)
-    return point.misfit / (freedom * freedom)

@@ -21,7 +21,7 @@ class MatrixSearch:
         self._grams = lanes.padded(matrices.swapaxes(1, 2) @ matrices)
         vectors, values, _ = np.linalg.svd(matrices, full_matrices=False)
         spans = ridge_spans(vectors, values, GUESS_RIDGE * values.max())
-        self._spans = np.ascontiguousarray(spans[..., :GUESS_RANK].transpose(1, 0, 2))
+        self._spans = np.ascontiguousarray(spans[..., :GUESS_RANK].transpose(1, 2, 0), np.float32)
 
     def locate(self, signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each signal's best position in the sequence, which is fractional, and its solution at the nearest matrix.
@@ -29,12 +29,13 @@ class MatrixSearch:
         The search goes downhill from where ridge regression, which is linear and so costs little, fits best.
         """
         signals = np.ascontiguousarray(signals, float)
-        seen = np.tensordot(signals, self._spans, 1)
-        positions = np.einsum("smk,smk->sm", seen, seen).argmax(1).astype(float)
+        seen = np.tensordot(signals.astype(np.float32), self._spans, 1)
+        positions = np.einsum("skm,skm->sm", seen, seen).argmax(1).astype(float)
+        order = positions.argsort()  # so that a matrix stays in the processor's cache
         count, size = self._grams.shape[:2]
         x = np.empty((len(signals), size))
         active, system = ActiveSet.of_size(size), System.of_size(size)
-        _descend(self._matrices, self._grams, signals, active, system, np.empty(count), positions, x)
+        _descend(self._matrices, self._grams, signals, active, system, np.empty(count), order, positions, x)
         return positions, x
 
 
@@ -46,13 +47,14 @@ def _descend(
     active: ActiveSet,
     system: System,
     gains: np.ndarray,
+    order: np.ndarray,
     positions: np.ndarray,
     x: np.ndarray,
 ) -> None:
     """`low` and `high` are the nearest matrices that fit worse than `best`, or lie just outside the sequence."""
     lanes.keep_loops_plain()
     count, size = len(grams), x.shape[1]
-    for v in range(len(signals)):
+    for v in order:
         for j in range(size):
             x[v, j] = 0.0
         best = tried = lanes.integer(positions[v])
