@@ -146,3 +146,33 @@ def test_a_table_that_the_user_changed_is_refused_before_any_experiment(finished
     monkeypatch.setattr(experiments, "EXPERIMENTS", None)
     assert reproduce(folder)[0] == 1
     assert "scores.tsv" in capsys.readouterr().err and (folder / "scores.tsv").read_text() == "mine"
+
+
+def test_a_claim_holds_only_if_it_does_in_every_training(rng):
+    errors = rng.uniform(1, 2, (1, 500))
+    first, second = ({"p2t2-fc": {"mse": errors}, "miml": {"mse": errors * factor}} for factor in (1.25, 0.8))
+    assert Comparison([10], first, [first]).wins("", "miml", "mse", [10]).holds
+    claim = Comparison([10], first, [second]).wins("", "miml", "mse", [10])
+    assert not claim.holds and "-20.0% to +25.0% at 10" in claim.ours
+
+
+def test_further_trainings_differ_in_their_seed_alone_and_get_their_own_scores(tmp_path, monkeypatch):
+    recipes = []
+
+    def train(recipe, path, **_):
+        recipes.append(recipe)
+        shutil.copy(models.SHIPPED / f"{recipe.name.partition('-seed')[0]}.onnx", path)
+
+    monkeypatch.setattr("t2spectra.training.loop.train", train)
+    (tmp_path / "models").mkdir()
+    found = decays.fixed_echo_times(reproduction.Reproduction(tmp_path, reproduction.Sizes(240, 2, None), trainings=3))
+    assert [recipe.data.seed for recipe in recipes] == [1, 1, 2, 2]
+    for recipe in recipes:
+        shipped = models.load_model(recipe.name.partition("-seed")[0]).card.recipe
+        assert (recipe.schedule, recipe.network, recipe.protocol) == (
+            shipped.schedule,
+            shipped.network,
+            shipped.protocol,
+        )
+    assert {"p2t2-fc-seed1", "miml-12ms-seed2"} < {row["estimator"] for row in found.scores}
+    assert "in all 3 trainings" in found.claims[0].ours

@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"some of: {', '.join(EXPERIMENTS)}; or none, for --scan alone. 'unseen' needs the train extra",
     )
     add("--retrain", metavar="RECIPE", help="train all the paper's models with this recipe's data and schedule")
+    add("--trainings", type=int, default=1, metavar="N", help="train P2T2-FC and fixed MIML from N seeds in all")
     add("--seed", type=int, default=0, help="of the test sets")
     add("--device", choices=("cpu", "cuda"), default="cpu", help="for training")
     add("--threads", type=int, help="all cores if not given")
@@ -53,6 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
             raise InputError(f"--only names no experiment. Give --scan, or some of: {', '.join(EXPERIMENTS)}.")
     if arguments.seed < 0:
         raise InputError(f"--seed is {arguments.seed}. Give 0 or more.")
+    if arguments.trainings < 1:
+        raise InputError(f"--trainings is {arguments.trainings}. Give 1 or more.")
 
     from t2spectra.cli.progress import progress_bar
     from t2spectra.core.settings import Settings
@@ -73,7 +76,9 @@ def run(arguments: argparse.Namespace) -> int:
     sizes, threads = QUICK if arguments.quick else FULL, Settings(threads=arguments.threads).threads
     retrain = load_recipe(arguments.retrain) if arguments.retrain else None
     with progress_bar(log_lines=True) as progress:
-        this = Reproduction(arguments.output, sizes, arguments.seed, retrain, arguments.device, threads, progress)
+        this = Reproduction(
+            arguments.output, sizes, arguments.seed, retrain, arguments.device, threads, progress, arguments.trainings
+        )
         sections = reproduce(this, arguments.only, real)
     for claim in (claim for section in sections for claim in section.claims):
         print(f"{'Reproduced' if claim.holds else 'NOT reproduced'}: {claim.paper}\n    {claim.ours}")

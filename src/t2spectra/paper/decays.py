@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from t2spectra.paper.comparison import MAIN, Comparison, figure, p_value
+from t2spectra.paper.comparison import MAIN, Comparison, figure, p_value, span
 from t2spectra.paper.figures import METRIC_TITLES, errors_by_snr
 from t2spectra.paper.page import Claim, Section, TextTable
 from t2spectra.paper.published import SIGNIFICANT, SNR_LEVELS, TABLE_4, TABLE_5, VARYING
@@ -23,18 +23,18 @@ ABOUT = 0.05  # a gain that falls short of the paper's by less than this still c
 
 
 def fixed_echo_times(run: Reproduction) -> Section:
-    found = _compare(run, (12, 12), _paper_models(run))
-    near = [found.ratio(name, FIXED, metric, HIGH_SNR) - 1 for metric in (MSE, MWF) for name in (MAIN, "p2t2-convfc")]
-    excess = found.ratio(VARIABLE, FIXED, MSE, HIGH_SNR) - 1
+    found = _compare(run, (12, 12), _paper_models(run), run.retrained_pairs())
+    near = [found.changes(name, FIXED, metric, HIGH_SNR) for metric in (MSE, MWF) for name in (MAIN, "p2t2-convfc")]
+    excess = found.changes(VARIABLE, FIXED, MSE, HIGH_SNR)
     claims = [
         found.wins("At SNR 10 to 80, P2T2-FC has a lower MSE than fixed MIML (Table 4).", FIXED, MSE, [*TABLE_4]),
         found.wins("At SNR 10 to 80, it also has a lower MWF error (Table 5).", FIXED, MWF, [*TABLE_5]),
         Claim(
             "From SNR 80 up, both P2T2 models are comparable to fixed MIML (here: at most 10% worse).",
-            "FC and ConvFC: MSE {:+.0%} and {:+.0%}, MWF error {:+.0%} and {:+.0%}.".format(*near),
-            max(near) < COMPARABLE,
+            "MSE: FC {}, ConvFC {}. MWF error: FC {}, ConvFC {}.".format(*map(span, near)),
+            np.max(near) < COMPARABLE,
         ),
-        Claim("From SNR 80 up, variable MIML errs over 50% more.", f"Its MSE is {excess:+.0%}.", excess > 0.5),
+        Claim("From SNR 80 up, variable MIML errs over 50% more.", f"Its MSE is {span(excess)}.", min(excess) > 0.5),
     ]
     published = [
         _published_table(found, "Table 4: MSE of the distribution, mean ± SD", MSE, TABLE_4),
@@ -94,18 +94,24 @@ def _paper_models(run: Reproduction) -> list[Candidate]:
     return [run.p2t2("p2t2-fc"), run.p2t2("p2t2-convfc"), run.fixed_miml(12), run.variable_miml()]
 
 
-def _compare(run: Reproduction, spacing_ms: tuple[float, float], candidates: list[Candidate]) -> Comparison:
+def _compare(
+    run: Reproduction,
+    spacing_ms: tuple[float, float],
+    candidates: list[Candidate],
+    retrained: Sequence[dict[str, Candidate]] = (),
+) -> Comparison:
     design = design_from(snr_levels=SNR_LEVELS, seed=run.seed, spacing_ms=spacing_ms)
     simulated = cache(partial(simulate_decays, design, run.sizes.decays))
 
-    def errors_of(candidate: Candidate) -> Errors:
+    def measured(candidate: Candidate) -> Errors:
         errors = measure(simulated(), candidate, run.progress)
         correlations = [[correlation(*pair)] for pair in zip(errors.pop("mwf"), errors.pop("true_mwf"), strict=True)]
         return errors | {"mwf_correlation": np.array(correlations)}
 
-    about = ("decays", design, run.sizes.decays)
-    errors = {each.name: run.errors(about, each, partial(errors_of, each)) for each in candidates + run.references()}
-    return Comparison(SNR_LEVELS, errors)
+    def errors_of(candidate: Candidate) -> Errors:
+        return run.errors(("decays", design, run.sizes.decays), candidate, partial(measured, candidate))
+
+    return Comparison.of(SNR_LEVELS, errors_of, candidates + run.references(), retrained)
 
 
 def _published_table(

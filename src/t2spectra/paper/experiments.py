@@ -27,7 +27,7 @@ def reproduce(
     run: Reproduction, names: Collection[str] = EXPERIMENTS, scan: images.RealScan | None = None
 ) -> list[Section]:
     """Run the named experiments, and the real scan's if one is given. Write the page, its figures and the scores."""
-    if "unseen" in names or run.retrain:
+    if "unseen" in names or run.retrain or run.trainings > 1:
         require_extra("train", "torch", "onnxscript", "safetensors")
     with _own_folder(run.folder) as destination:
         # The real scan goes first: it is the only part that might yet be refused.

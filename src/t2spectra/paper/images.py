@@ -14,7 +14,7 @@ from t2spectra.core.settings import Settings
 from t2spectra.fitting.gather import fit_mask, magnitude
 from t2spectra.fitting.plan import scan_protocol
 from t2spectra.io.results.sets import SimulatedSet
-from t2spectra.paper.comparison import MAIN, Comparison
+from t2spectra.paper.comparison import MAIN, Comparison, span
 from t2spectra.paper.figures import errors_by_snr, side_by_side
 from t2spectra.paper.page import Claim, Section, TextTable
 from t2spectra.paper.reproduction import VARYING_MS, Reproduction
@@ -65,7 +65,7 @@ def phantoms(run: Reproduction) -> Section:
     candidates = [run.p2t2("p2t2-fc"), fixed, *run.references()]
     slices = np.linspace(*PHANTOM_SLICES, run.sizes.phantoms).round().astype(int).tolist()
 
-    def errors_of(candidate: Candidate, snr: float) -> Errors:
+    def measured(candidate: Candidate, snr: float) -> Errors:
         means = []
         for number, index in enumerate(slices):
             run.progress(f"Phantoms at SNR {snr:g}, {candidate.name}", number, len(slices))
@@ -75,22 +75,20 @@ def phantoms(run: Reproduction) -> Section:
             )
         return dict(zip((*METRICS, "mwf_correlation"), np.transpose(means), strict=True))
 
-    errors = {}
-    for each in candidates:
-        levels = [
-            run.errors(("phantoms", design_from(seed=run.seed), slices, snr), each, partial(errors_of, each, snr))
-            for snr in PHANTOM_SNR
-        ]
-        errors[each.name] = {metric: np.array([level[metric] for level in levels]) for metric in levels[0]}
-    found, low = Comparison(PHANTOM_SNR, errors), PHANTOM_SNR[:2]
-    mse, distance = (found.ratio("nnls", MAIN, metric, low) - 1 for metric in (MSE, WASSERSTEIN))
+    def errors_of(candidate: Candidate) -> Errors:
+        about = "phantoms", design_from(seed=run.seed), slices
+        levels = [run.errors((*about, snr), candidate, partial(measured, candidate, snr)) for snr in PHANTOM_SNR]
+        return {metric: np.array([level[metric] for level in levels]) for metric in levels[0]}
+
+    found, low = Comparison.of(PHANTOM_SNR, errors_of, candidates, run.retrained_pairs()), PHANTOM_SNR[:2]
+    mse, distance = (found.changes("nnls", MAIN, metric, low) for metric in (MSE, WASSERSTEIN))
     claims = [
         found.wins("On brain phantoms below SNR 40, P2T2-FC has a lower MSE than fixed MIML.", fixed.name, MSE, low),
         found.wins("There, it also has a lower Wasserstein distance.", fixed.name, WASSERSTEIN, low),
         Claim(
             "Below SNR 40, NNLS has the lower MSE on them, but the higher Wasserstein distance.",
-            f"NNLS against P2T2-FC: MSE {mse:+.0%}, distance {distance:+.0%}.",
-            mse < 0 < distance,
+            f"NNLS against P2T2-FC: MSE {span(mse)}, distance {span(distance)}.",
+            max(mse) < 0 < min(distance),
         ),
     ]
     method = (
@@ -102,7 +100,7 @@ def phantoms(run: Reproduction) -> Section:
     shown = RealScan.of(Scan(example.signal, example.echo_times_ms[0], example.geometry.affine), example.labels > 0)
     truth = {"truth": example.pools.distribution(example.design.grid_ms)}
     figures = {
-        "phantoms": errors_by_snr(PHANTOM_SNR, errors),
+        "phantoms": errors_by_snr(PHANTOM_SNR, found.errors),
         "phantom-maps": _fit_all(run, shown, candidates, truth)[0],
     }
     return Section("Brain phantoms", method, claims, found.tables(), figures, found.scores("phantoms"))

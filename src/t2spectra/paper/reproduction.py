@@ -45,6 +45,7 @@ class Reproduction:
     device: str = "cpu"  # for training
     threads: int | None = None
     progress: Progress = no_progress
+    trainings: int = 1  # of P2T2-FC and of MIML at 12 ms, each from another seed
     used: dict[str, Candidate] = field(default_factory=dict)  # of the shipped models
 
     def references(self, *others: str) -> list[Candidate]:
@@ -62,6 +63,16 @@ class Reproduction:
     def fixed_miml(self, spacing_ms: float, as_shipped: bool = True) -> Candidate:
         """Without `as_shipped`, it is trained just as long as the other models that are made for this run."""
         return self._network(f"miml-{spacing_ms:.4g}ms", "miml", (spacing_ms, spacing_ms), as_shipped)
+
+    def retrained_pairs(self) -> list[dict[str, Candidate]]:
+        """For each further training, the two models by the names of their first."""
+        return [
+            {
+                "p2t2-fc": self._trained(f"p2t2-fc-seed{seed}", "p2t2-fc", VARYING_MS, seed),
+                "miml-12ms": self._trained(f"miml-12ms-seed{seed}", "miml", (12.0, 12.0), seed),
+            }
+            for seed in range(1, self.trainings)
+        ]
 
     def errors(self, about: Any, candidate: Candidate, measure: Callable[[], Errors]) -> Errors:
         """What `measure` gives, kept for as long as the test that `about` describes and the candidate stay the same."""
@@ -83,6 +94,11 @@ class Reproduction:
         if shipped and load_model(name).card.recipe.protocol.spacing_ms == spacing_ms:
             self.used[name] = Candidate.named(name, extrapolate=True, threads=self.threads)
             return self.used[name]
+        return self._trained(name, architecture, spacing_ms)
+
+    def _trained(
+        self, name: str, architecture: Architecture, spacing_ms: tuple[float, float], seed: int = 0
+    ) -> Candidate:
         paper = load_recipe(SHIPPED_RECIPE)
         base = self.retrain or paper
         recipe = structs.replace(
@@ -91,7 +107,7 @@ class Reproduction:
             description="Trained by `t2spectra reproduce`.",
             protocol=structs.replace(paper.protocol, spacing_ms=spacing_ms),
             network=structs.replace(base.network, architecture=architecture),
-            data=structs.replace(base.data, denoised_share=0.0),
+            data=structs.replace(base.data, denoised_share=0.0, seed=base.data.seed + seed),
             schedule=structs.replace(base.schedule, steps=self.sizes.steps or base.schedule.steps),
         )
         path = self.folder / "models" / f"{name}-{_digest(recipe)}.onnx"
