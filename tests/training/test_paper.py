@@ -11,7 +11,7 @@ from t2spectra.estimators.models import load_model
 from t2spectra.simulation.pools import T2_MS
 from t2spectra.training import loop
 from t2spectra.training.examples import Simulator
-from t2spectra.training.losses import paper_loss
+from t2spectra.training.losses import Objective, paper_loss
 from t2spectra.training.networks import build_network
 from t2spectra.workflows.candidates import Candidate
 from t2spectra.workflows.evaluate import evaluate
@@ -47,6 +47,17 @@ def test_the_loss_is_scipys_wasserstein_distance_plus_the_weighted_mse(rng):
     distances = [stats.wasserstein_distance(T2_MS, T2_MS, *pair) for pair in zip(estimate, truth, strict=True)]
     loss = paper_loss(*map(torch.from_numpy, (estimate, truth, T2_MS)))
     assert float(loss) == pytest.approx(np.mean(distances) + 1e5 * np.mean((estimate - truth) ** 2))
+
+
+def test_the_shipped_models_lead_in_on_the_likelihood_and_are_judged_on_the_papers_loss():
+    recipe = load_recipe("miml-12ms", data={"validation_signals": 64})
+    batch = {name: torch.from_numpy(values) for name, values in Simulator(recipe).validation().items()}
+    network, objective = build_network(recipe, 20), Objective(recipe, "cpu")
+    turn = round(recipe.schedule.lead_in * recipe.schedule.steps)
+    with torch.no_grad():
+        papers = paper_loss(*network(batch["features"]), batch["distribution"], torch.tensor(T2_MS).float())
+        before, after, judged = (objective(network, batch, step)[0] for step in (turn - 1, turn, None))
+    assert after == judged == papers > 10 * before
 
 
 def test_the_preset_is_the_published_recipe():

@@ -94,7 +94,9 @@ def span(changes: Sequence[float]) -> str:
 
 
 def figure(value: float) -> str:
-    return f"{value:.5f}" if abs(value) < 0.1 else f"{value:#.3g}".rstrip(".") if value < 999 else f"{value:.0f}"
+    if abs(value) < 0.1:
+        return f"{value:.5f}"
+    return f"{value:#.3g}".rstrip(".") if value < 999 else f"{value:.0f}"
 
 
 def p_value(p: float) -> str:

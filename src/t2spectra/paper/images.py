@@ -111,7 +111,7 @@ def real_scan(run: Reproduction, real: RealScan) -> Section:
     candidates = [run.p2t2("p2t2-fc"), fixed, run.variable_miml(), *run.references("nnls:laplacian")]
     drawn, maps, spectra = _fit_all(run, real, candidates, {})
     design = design_from()
-    roughness = {name: _roughness(mwf) for name, mwf in maps.items()}
+    roughness = {name: _roughness(mwf, real.scan.space.slice_plane) for name, mwf in maps.items()}
     peaks = {
         name: sum(_has_myelin_peak(spectrum, design.grid_ms <= design.myelin_cutoff_ms) for spectrum in own.values())
         for name, own in spectra.items()
@@ -189,8 +189,8 @@ def _largest(labels: np.ndarray) -> dict[str, np.ndarray]:
     return {str(value): labels == value for value in np.sort(values[np.argsort(-counts)[:REGIONS]])}
 
 
-def _roughness(mwf: np.ndarray) -> float:
-    steps = np.concatenate([np.diff(mwf, axis=axis).ravel() for axis in range(mwf.ndim)])
+def _roughness(mwf: np.ndarray, plane: list[int]) -> float:
+    steps = np.concatenate([np.diff(mwf, axis=axis).ravel() for axis in plane])
     return float(np.sqrt(np.nanmean(np.square(steps))))
 
 
