@@ -415,6 +415,9 @@ def test_a_series_for_each_echo_is_joined_if_nothing_else_differs(tmp_path, sign
         scan = read(tmp_path, wanted)
         assert_is(scan, signal)
         assert "Series 11-14" in scan.notes[0]
+    write_dicom(tmp_path, 2 * signal, TIMES, series=5)
+    assert_is(read(tmp_path), 2 * signal)
+    assert_is(read(tmp_path, "12"), signal)
 
 
 @pytest.mark.parametrize("attributes", [{}, {"EchoNumbers": 1}])

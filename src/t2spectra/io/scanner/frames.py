@@ -90,6 +90,10 @@ class Series:
         return not self.frames[0].acquisition.gradient_echo
 
     @property
+    def is_joined(self) -> bool:
+        return len({frame.series_number for frame in self.frames}) > 1
+
+    @property
     def is_signal(self) -> bool:
         return self.frames[0].part == "magnitude" or bool(self.imaginary)
 
@@ -118,6 +122,7 @@ def choose_series(frames: list[Frame], wanted: str | None) -> tuple[Series, list
     # Failing those, stacked images that all claim one echo time: the user can still give the true times.
     stacked = [series for series in signals if len(series.frames) >= FEWEST_ECHOES * _slices(series.frames)]
     best = [series for series in multi_echo if series.is_spin_echo] or multi_echo or stacked
+    best = [series for series in best if not series.is_joined] or best
     if len(best) > 1:
         raise InputError(f"There are {len(best)} multi-echo series. Choose one with --series NUMBER:{_listed(best)}")
     if not best:
@@ -127,13 +132,13 @@ def choose_series(frames: list[Frame], wanted: str | None) -> tuple[Series, list
         )
     chosen = best[0]
     notes = [f"Left out {count} {part} image(s) of series {chosen.label}." for part, count in chosen.left_out.items()]
-    if len({frame.series_number for frame in chosen.frames}) > 1:
+    if chosen.is_joined:
         notes.append(
             f"Series {chosen.label} hold an echo each on one grid, and were joined. If each was acquired by itself, "
             "they have no stimulated echoes (use --flip-angle 180) and must share one receiver gain."
         )
     if wanted is None and len(found) > 1:
-        notes.append(f"Took series {chosen.label}, the only one of {len(found)} that can be fitted.")
+        notes.append(f"Took series {chosen.label}, which of the {len(found)} is most like a multi-echo spin-echo scan.")
     return chosen, notes
 
 
