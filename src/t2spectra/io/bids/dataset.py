@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +30,19 @@ class File:
     def has(self, entities: Entities) -> bool:
         return all(same(key, self.entities.get(key), value) for key, value in entities.items())
 
+    @cached_property
+    def marks(self) -> frozenset[tuple[str, str]]:
+        """Its entities, as a set within which those of its sidecars lie."""
+        return frozenset((key, _plain(key, value)) for key, value in self.entities.items())
+
 
 def same(key: str, value: str | None, other: str | None) -> bool:
+    return (value and _plain(key, value)) == (other and _plain(key, other))
+
+
+def _plain(key: str, value: str) -> str:
     """run-01 is run-1, while sub-01 is not sub-1."""
-    if key in _INDICES and value and other:
-        return value.lstrip("0") == other.lstrip("0")
-    return value == other
+    return (value.lstrip("0") or "0") if key in _INDICES else value
 
 
 def parse_entities(text: str) -> Entities:
@@ -70,7 +78,7 @@ class Dataset:
             for sidecar in sorted(level, key=lambda sidecar: len(sidecar.entities))
             if (sidecar.suffix, sidecar.extension) == (files[0].suffix, extension)
         ]
-        return [[sidecar.path for sidecar in sidecars if file.has(sidecar.entities)] for file in files]
+        return [[sidecar.path for sidecar in sidecars if sidecar.marks <= file.marks] for file in files]
 
     def participants(self, labels: Sequence[str] = ()) -> list[str]:
         """All, or those asked for; with or without `sub-`."""
@@ -134,6 +142,6 @@ class MeseScan:
         if not images:
             raise InputError(f"{self.name} has no magnitude images. Add those with part-mag.")
         for file in files:
-            if "echo" in file.entities and not any(image.has(file.entities) for image in images):
+            if "echo" in file.entities and not any(file.marks <= image.marks for image in images):
                 raise InputError(f"{file.path} has no image. Restore that echo, or remove its sidecar too.")
         return dict(zip((image.path for image in images), self.dataset.inherited(images), strict=True))
