@@ -1,9 +1,12 @@
 import errno
+import subprocess
+import sys
 
 import numba
 import pytest
 from numba.core import caching
 
+from t2spectra.cli import main
 from t2spectra.core.compiled import kernel
 
 
@@ -46,3 +49,13 @@ def test_a_full_disk_costs_a_compilation_each_time(cache, monkeypatch):
 
     monkeypatch.setattr(caching.IndexDataCacheFile, "_open_for_write", full)
     assert not came_from_cache() and not came_from_cache()
+
+
+def test_a_masked_fit_with_compiled_kernels_loads_none_of_scipys_subpackages(tmp_path):
+    main(["simulate", "brain", "--slices", "145", "-o", str(tmp_path)])
+    words = ["fit", "echoes.nii.gz", "--mask", "labels.nii.gz", "-o", "out", "--overwrite"]
+    script = f"import sys, t2spectra.cli; assert t2spectra.cli.main({words}) == 0; print(*sys.modules)"
+    for _ in range(2):  # the first may compile
+        output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert "t2spectra.calibration.find" in output
+    assert not {"scipy.linalg", "scipy.ndimage", "scipy.optimize", "scipy.special"} & set(output.split())

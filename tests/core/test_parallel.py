@@ -3,10 +3,12 @@ import warnings
 
 import numpy  # noqa: F401 (loads BLAS)
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from t2spectra.core import parallel
-from t2spectra.core.parallel import cpu_quota, in_threads, thread_count, warnings_ignored
+from t2spectra.core.parallel import cpu_quota, even_chunks, in_threads, thread_count, warnings_ignored
 
 
 def blas_threads():
@@ -21,6 +23,23 @@ def test_jobs_that_overlap_give_blas_its_threads_back():
         assert blas_threads() <= {1}
         assert list(second) == [4]
         assert blas_threads() == before
+
+
+@given(st.integers(0, 40), st.integers(1, 5))
+def test_results_come_in_order_and_items_are_drawn_only_a_little_ahead(count, threads):
+    drawn = []
+    results = in_threads(str, (drawn.append(number) or number for number in range(count)), threads)
+    ahead = [(text, len(drawn) - int(text) - 1) for text in results]
+    assert [text for text, _ in ahead] == [str(number) for number in range(count)]
+    assert all(lead <= 3 * (threads - 1) for _, lead in ahead)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 20_000))
+def test_even_chunks_cover_all_and_none_is_too_large(count, most):
+    parts = even_chunks(count // 100 if most < 100 else count, most)
+    sizes = [part.stop - part.start for part in parts]
+    assert sum(sizes) == (count // 100 if most < 100 else count) and max(sizes, default=0) <= most
+    assert [part.start for part in parts[1:]] == [part.stop for part in parts[:-1]]
 
 
 def test_warnings_come_back_when_the_last_of_several_threads_is_done():

@@ -201,3 +201,17 @@ def test_without_pure_fat_water_t2_does_not_follow_the_fat(rng):
     image = rician(np.float32(water + fat[:, None, None] * (fatty - water)), 0.005, rng)
     result = t2spectra.fit(image, protocol.echo_times_ms, tissue="muscle", slice_profile="2d")
     assert result.water_t2_ms.reshape(4, -1).mean(1) == pytest.approx(34, abs=1.5) and result.verdict != "good"
+
+
+def test_a_grid_that_is_given_at_the_defaults_is_kept(rng):
+    times_ms = 5.0 * np.arange(1, 33)
+    decays, grid = mixture(times_ms, (20, 80), [0.5], rng), {"t2_min_ms": 10, "t2_max_ms": 2000, "t2_bins": 60}
+    assert t2spectra.fit(decays, times_ms, tissue="any").t2_ms[0] < 10
+    np.testing.assert_allclose(t2spectra.fit(decays, times_ms, tissue="any", **grid).t2_ms, np.geomspace(10, 2000, 60))
+
+
+def test_an_image_may_start_at_time_zero(rng):
+    times_ms = 10.0 * np.arange(32)
+    image = mixture(times_ms, (20, 80), np.ones((12, 12, 1)), rng)
+    result = t2spectra.fit(image, times_ms, np.ones((12, 12, 1)), tissue="any")
+    assert np.median(result.geometric_mean_t2_ms) == pytest.approx(80, rel=0.05)

@@ -17,7 +17,7 @@ def test_a_clean_scan_passes(result):
     assert summary(result)[0] == "This scan passes every check."
     assert figures["median_snr"] == pytest.approx(840, rel=0.2)
     assert figures["flagged_share"] == pytest.approx(np.mean(result.flags != 0))
-    assert "not fitted: 1" in "".join(summary(result))
+    assert "not fitted (1)" in "".join(summary(result))
 
 
 @pytest.mark.parametrize(("echoes", "name"), [(None, "Echo 7 (70 ms)"), ("3-32", "Echo 7 (70 ms)")])

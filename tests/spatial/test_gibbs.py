@@ -37,13 +37,14 @@ def test_the_correction_is_dipys(shape, rng):
     assert rmse(everywhere(image), expected) < 0.1 * rmse(image, expected)
 
 
-def test_the_mask_picks_slices_and_has_no_other_effect():
+@given(st.integers(0, 58), st.integers(0, 58))
+def test_the_mask_saves_work_and_hardly_changes_the_correction_inside_it(row, column):
     image = np.dstack([ringing_box() + 1] * 2)
     mask = np.zeros(image.shape, bool)
-    mask[20:26, 20:26, 1] = True
-    cleaned = remove_ringing(image, mask)
+    mask[row : row + 6, column : column + 6, 1] = True
+    cleaned, whole = remove_ringing(image, mask), everywhere(image)
     np.testing.assert_array_equal(cleaned[..., 0], image[..., 0])
-    np.testing.assert_array_equal(cleaned[..., 1], everywhere(image[..., 1]))
+    np.testing.assert_allclose(cleaned[mask], whole[mask], atol=0.02 * np.abs(whole - image).max())
 
 
 def test_real_valued_noise_gains_no_floor(rng):

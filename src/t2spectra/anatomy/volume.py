@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # it loads `ndimage` on first use, which a plain mask never makes
 from nibabel.affines import apply_affine, from_matvec
-from scipy import ndimage
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Volume:
         """Floats are interpolated linearly; labels and masks take the nearest voxel."""
         order = int(self.data.dtype.kind == "f")
         indices = self.indices(points).T
-        values = ndimage.map_coordinates(self.data, indices, order=order, mode="nearest")
+        values = scipy.ndimage.map_coordinates(self.data, indices, order=order, mode="nearest")
         values[~self._holds(indices)] = outside
         return np.asarray(values)
 
@@ -52,9 +52,10 @@ class Volume:
         """The values at the centres of another grid's voxels."""
         matrix, shape = (np.linalg.inv(self.affine) @ grid.affine)[:3], grid.data.shape
         order = int(self.data.dtype.kind == "f")
-        values = ndimage.affine_transform(self.data, matrix, output_shape=shape, order=order, mode="nearest")
+        values = scipy.ndimage.affine_transform(self.data, matrix, output_shape=shape, order=order, mode="nearest")
         covered = np.ones(self.data.shape, bool)
-        values[~ndimage.affine_transform(covered, matrix, output_shape=shape, order=0, mode="grid-constant")] = outside
+        covered = scipy.ndimage.affine_transform(covered, matrix, output_shape=shape, order=0, mode="grid-constant")
+        values[~covered] = outside
         return np.asarray(values)
 
     def coarse(self, mm: float) -> "Volume":
@@ -63,7 +64,7 @@ class Volume:
         data = self.data.astype(np.float32, copy=False)
         for axis, (step, size) in enumerate(zip(steps, self.voxel_mm, strict=True)):
             if size < mm:
-                data = ndimage.gaussian_filter1d(data, 0.42 * np.sqrt((mm / size) ** 2 - 1), axis, mode="nearest")
+                data = scipy.ndimage.gaussian_filter1d(data, 0.42 * np.sqrt((mm / size) ** 2 - 1), axis, mode="nearest")
                 data = data.take(np.arange(0, data.shape[axis], step), axis)
         return Volume(data, self.affine @ np.diag([*steps, 1]))
 
@@ -74,7 +75,7 @@ class Volume:
 
 
 def _box(mask: np.ndarray, margin: int) -> tuple[slice, ...]:
-    (box,) = ndimage.find_objects(mask.view(np.uint8))
+    (box,) = scipy.ndimage.find_objects(mask.view(np.uint8))
     return tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)
 
 
@@ -83,10 +84,10 @@ def blur(image: np.ndarray, sigma_mm: float, voxel_mm: np.ndarray) -> np.ndarray
     image = image.astype(np.float32)
     for axis, sigma in enumerate(sigma_mm / voxel_mm):
         if image.shape[axis] > 1 and sigma < 5:
-            ndimage.gaussian_filter1d(image, sigma, axis, output=image, mode="nearest", truncate=3)
+            scipy.ndimage.gaussian_filter1d(image, sigma, axis, output=image, mode="nearest", truncate=3)
         elif image.shape[axis] > 1:
             for _ in range(3):
-                ndimage.uniform_filter1d(image, 2 * round(sigma) + 1, axis, output=image, mode="nearest")
+                scipy.ndimage.uniform_filter1d(image, 2 * round(sigma) + 1, axis, output=image, mode="nearest")
     return image
 
 
@@ -102,7 +103,7 @@ def distance_mm(target: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:
     if target.all() or not target.any():
         return np.full(target.shape, 0 if target.all() else np.inf, np.float32)
     box = _box(~target, 1)  # no voxel beyond it is the nearest to any
-    nearest = ndimage.distance_transform_edt(~target[box], voxel_mm, return_distances=False, return_indices=True)
+    nearest = scipy.ndimage.distance_transform_edt(~target[box], voxel_mm, return_distances=False, return_indices=True)
     squares = np.zeros(target.shape, np.float32)  # SciPy's own sum takes five times the memory
     for axis, own in enumerate(np.indices(nearest.shape[1:], np.int32, sparse=True)):
         squares[box] += np.square((nearest[axis] - own).astype(np.float32) * np.float32(voxel_mm[axis]))
@@ -111,7 +112,7 @@ def distance_mm(target: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:
 
 def of_nearest(image: np.ndarray, known: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:
     """Each voxel with the value of the nearest that is `known`."""
-    nearest = ndimage.distance_transform_edt(~known, voxel_mm, return_distances=False, return_indices=True)
+    nearest = scipy.ndimage.distance_transform_edt(~known, voxel_mm, return_distances=False, return_indices=True)
     return np.asarray(image[tuple(nearest)])
 
 

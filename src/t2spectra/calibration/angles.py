@@ -8,9 +8,10 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from numpy.lib.stride_tricks import sliding_window_view
 
 from t2spectra.core.calibration import Calibration
+from t2spectra.core.parallel import thinning
 from t2spectra.core.protocol import Protocol
 from t2spectra.physics.dictionary import dictionary
 from t2spectra.physics.magnitude import without_floor
@@ -46,7 +47,7 @@ def evened(costs: np.ndarray) -> np.ndarray:
 
     A slightly wrong gain or pulse shape would favour one side by far more than the shape of B1 could outweigh.
     """
-    dips = ndimage.minimum_filter1d(costs, 5, 1)
+    dips = sliding_window_view(np.pad(costs, ((0, 0), (2, 2)), "edge"), len(ANGLES_DEG), 1).min(1)  # of five in a row
     return np.asarray(costs - dips + np.log1p((dips - costs.min(1, keepdims=True)) / 30))
 
 
@@ -79,7 +80,7 @@ def angle_map(decays: np.ndarray, survey: Survey, protocol: Protocol, found: Cal
     centres = lattice.block_means(places, parent, blocks)
 
     sample = np.flatnonzero(blocks.count > 0)
-    sample = sample[:: len(sample) // SAMPLE + 1]
+    sample = sample[thinning(len(sample), SAMPLE)]
     terms, field = _terms(centres[sample]), dome.at(outwards(centres[sample]))
     for scatter_deg in (ABOUT_DOME_DEG, ABOUT_DOME_DEG, ABOUT_FIELD_DEG, ABOUT_FIELD_DEG):
         angles = best_angles(costs[sample], field, scatter_deg)

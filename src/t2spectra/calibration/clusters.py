@@ -1,10 +1,12 @@
 """Pooling an image into a few dozen mean decays, each far less noisy than a voxel's."""
 
 from dataclasses import dataclass, fields
+from itertools import product
 
 import numpy as np
 
 from t2spectra.calibration.angles import outwards
+from t2spectra.core.parallel import thinning
 from t2spectra.physics.magnitude import without_floor
 from t2spectra.spatial.lattice import Lattice
 from t2spectra.spatial.survey import Survey
@@ -45,7 +47,7 @@ class Clusters:
 def find_clusters(decays: np.ndarray, survey: Survey) -> Clusters | None:
     """None if too few voxels are clear of the noise."""
     lattice, noise = survey.lattice, survey.noise
-    rows = np.arange(0, len(decays), len(decays) // SAMPLE + 1)
+    rows = np.r_[thinning(len(decays), SAMPLE)]
     rows = rows[np.isfinite(noise[rows]) & ~survey.stray[rows]]
     peaks = decays[rows].max(1)
     rows = rows[(peaks > LEAST_SNR * noise[rows]) & (peaks > 0.1 * np.percentile(np.r_[peaks, 0], 90))]
@@ -79,11 +81,13 @@ def find_clusters(decays: np.ndarray, survey: Survey) -> Clusters | None:
 
 def _neighbours(decays: np.ndarray, lattice: Lattice, rows: np.ndarray) -> np.ndarray:
     """The unit-norm sum of the voxels around each one in its slice, without itself."""
-    total, steps = decays[rows] * np.float64(1e-6), np.eye(3, dtype=int)[lattice.plane]
-    for step in np.argwhere(np.arange(9).reshape(3, 3) != 4) - 1:
-        others = lattice.row[*((lattice.position[rows] + step @ steps) % lattice.row.shape).T]
-        usable = (others >= 0) & (lattice.count[others] > 0) & (others != rows)
-        total += np.where(usable[:, None], decays[others], 0)
+    total, places = decays[rows] * np.float64(1e-6), lattice.position[rows]
+    steps = np.eye(3, dtype=int)[lattice.plane]
+    for step in product((-1, 0, 1), repeat=2):
+        others = lattice.row[*((places + step @ steps) % lattice.row.shape).T]
+        theirs = decays.take(others, axis=0)
+        theirs[(others < 0) | (lattice.count[others] == 0) | (others == rows)] = 0
+        total += theirs
     return np.asarray(total / np.linalg.norm(total, axis=1, keepdims=True))
 
 

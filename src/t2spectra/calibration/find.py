@@ -7,9 +7,10 @@ import numpy as np
 
 from t2spectra.calibration.angles import Dome
 from t2spectra.calibration.clusters import LEAST_MEMBERS, Clusters
-from t2spectra.calibration.model import GAINS, Problem, Shared, Trains, physics_of
-from t2spectra.calibration.scale import ADULT_T2_MS, is_other_tissue, time_scale, tissue_t2_ms
-from t2spectra.calibration.search import PRIORS, Estimate, log_evidence, search
+from t2spectra.calibration.model import GAINS, Problem, Shared, physics_of
+from t2spectra.calibration.scale import ADULT_T2_MS, PEOPLE_DIFFER, is_other_tissue, time_scale, tissue_t2_ms
+from t2spectra.calibration.search import PRIORS, TIME_BANDWIDTH, Estimate, log_evidence, search
+from t2spectra.calibration.trains import Trains
 from t2spectra.core.calibration import Calibration
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import T1_MS, TYPICAL_WIDTH, SliceProfile
@@ -48,7 +49,7 @@ class Evidence:
 
     def _search(self, two_d: bool, held: dict[int, float]) -> Estimate:
         scale = (self._rough_t2_ms or ADULT_T2_MS) / ADULT_T2_MS
-        scale = min(scale, 1.6) if abs(np.log(scale)) > 0.3 else 1.0
+        scale = min(scale, 1.6) if abs(np.log(scale)) > PEOPLE_DIFFER else 1.0
         # A phantom's samples each have their own T1, and the shortest would set it for all.
         if self._rough_t2_ms is None:
             held = {int(Shared.T1): float(np.log(T1_MS))} | held
@@ -71,13 +72,13 @@ class Evidence:
         selective = self._search(True, held)
         return (True, selective) if np.diff(log_evidence([hard, selective]))[0] > EVIDENCE_FOR_2D else (False, hard)
 
+    @cached_property
     def calibration(self) -> Calibration:
         return self._as_calibration(*self._own)
 
     def dome(self, found: Calibration) -> Dome:
         """The shape of B1 that goes with a calibration."""
-        is_own = found.first_echo_gain == self.calibration().first_echo_gain
-        return (self._own[1] if is_own else self._held_to(found)).last.dome
+        return (self._own[1] if found is self.calibration else self._held_to(found)).last.dome
 
     def erratic_echo(self) -> int | None:
         """The position of a later echo that is off by different amounts across the image, which no gain can mend."""
@@ -91,7 +92,8 @@ class Evidence:
 
     def textbook_error(self, slice_profile: str) -> float:
         """How far the mean MWF moves if the scanner is taken to be the textbook's."""
-        held = _values(T1_MS, T1_MS, 1.0, (self.refocusing_width or TYPICAL_WIDTH, 3.5, 3.5), 1.0)
+        shapes = self.refocusing_width or TYPICAL_WIDTH, TIME_BANDWIDTH, TIME_BANDWIDTH
+        held = _values(T1_MS, T1_MS, 1.0, shapes, 1.0)
         held[Shared.MYELIN_T2] = self._own[1].values[Shared.MYELIN_T2]
         return self._mwf(self._search(slice_profile == "2d", held))[0] - self._mwf(self._own[1])[0]
 

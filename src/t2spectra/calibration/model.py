@@ -8,25 +8,24 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
-from scipy.optimize import nnls
 
 from t2spectra.calibration.angles import ABOUT_DOME_DEG, ANGLES_DEG, STEP_DEG, Dome, best_angles, best_dome, evened
 from t2spectra.calibration.clusters import Clusters
-from t2spectra.core.protocol import Protocol
+from t2spectra.calibration.trains import LONGEST_FLUID_MS, T2_STEP, Trains, mixing
+from t2spectra.core.calibration import MYELIN_SCATTER
 from t2spectra.core.pulses import Physics, Pulses, SincPulses
-from t2spectra.physics.dictionary import cubic_weights, node_trains, node_weights
+from t2spectra.solvers.quadratic import nonnegative_amounts
 from t2spectra.solvers.spans import ridge_spans
 
-T1_NODES_MS = ((4000, 5000), (450, 2500), (190, 1300), (125, 900))  # of tissue and fluid; rates lie between these
-LONGEST_TISSUE_MS, LONGEST_FLUID_MS = 220.0, 6000.0
-T2_STEP = 0.3  # of the table, in log T2
+LONGEST_TISSUE_MS = 220.0
 # Pools about a cluster's main peak, and about the scan's myelin: their distance in log T2, and their usual amount.
 MAIN_POOLS = {-0.6: 0.01, -0.4: 0.15, -0.22: 1, -0.08: 1, 0: 1, 0.08: 1, 0.22: 1, 0.4: 1, 0.65: 1}
 LONG_POOLS = 7
-MYELIN_SCATTER = 0.1  # of log T2, between clusters
 LACK = 0.01  # how far below zero noise and ringing take a cluster's myelin or fluid
 FIRST_STRAY = 2.0
 ROUGH_ERROR = 0.004  # of an echo, before anything is known
+# A cluster's amounts: myelin, a lack of it and its shift up in T2; the main peak; last, its angle up, down and spread.
+MYELIN, MYELIN_LACK, MYELIN_SHIFT, MAIN, ANGLE_UP, ANGLE_DOWN = 0, 1, 2, slice(4, 4 + len(MAIN_POOLS)), -3, -2
 STRAYS = np.r_[0, np.geomspace(2e-4, 0.2, 40)]
 
 
@@ -51,35 +50,6 @@ def physics_of(values: np.ndarray, two_d: bool) -> Physics:
     return Physics(
         Pulses(SincPulses(*shapes) if two_d else None, float(values[Shared.LATER_RATIO])), t1_ms, fluid_t1_ms
     )
-
-
-class Trains:
-    """Echo trains for any pulses, T1 and T2, from tables that are simulated once."""
-
-    def __init__(self, protocol: Protocol) -> None:
-        self.log_t2 = np.arange(np.log(protocol.spacing_ms / 5), np.log(LONGEST_FLUID_MS) + 2 * T2_STEP, T2_STEP)
-        nodes = [Physics(Pulses(None, 0.5), *t1s) for t1s in T1_NODES_MS]
-        self._tables = np.array([node_trains(protocol, np.exp(self.log_t2), node) for node in nodes], np.float32)
-        self._rates = 1000 / np.array([node.t1_at(np.exp(self.log_t2)) for node in nodes])
-
-    def table(self, physics: Physics) -> np.ndarray:
-        """(nodes, T2 values, echoes), by Lagrange interpolation in each T2's own rate of T1."""
-        rates, own = self._rates, np.eye(len(self._rates))[..., None]
-        factors = (1000 / physics.t1_at(np.exp(self.log_t2)) - rates) / (rates[:, None] - rates + own)
-        return np.asarray(np.einsum("rt,rnte->nte", np.where(own, 1, factors).prod(1, np.float32), self._tables))
-
-    def pools(self, log_t2: np.ndarray) -> np.ndarray:
-        """How much of each tabulated T2 (last axis) is in a pool at each `log_t2`."""
-        first, weights = cubic_weights(((log_t2 - self.log_t2[0]) / T2_STEP).clip(1, len(self.log_t2) - 2.001))
-        spread = np.zeros((*log_t2.shape, len(self.log_t2)))
-        np.put_along_axis(spread, first[..., None] + np.arange(4), weights, -1)
-        return spread
-
-
-def _weights(angles_deg: np.ndarray, physics: Physics) -> np.ndarray:
-    # The tables are those for a later ratio other than 1.
-    pulses = Pulses(physics.pulses.profile, physics.pulses.later_ratio - 1e-9)
-    return node_weights(angles_deg, pulses).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -115,14 +85,14 @@ class Problem:
     def start(self, values: np.ndarray) -> Tissues:
         """Each cluster's best angle and main peak, whatever its tissue."""
         physics, log_t2, count = physics_of(values, self.two_d), self._trains.log_t2, len(self.clusters)
-        matrices = np.tensordot(_weights(ANGLES_DEG, physics), self._trains.table(physics), 1).astype(float)
+        matrices = np.tensordot(mixing(ANGLES_DEG, physics), self._trains.table(physics), 1).astype(float)
         decays = self.clusters.decays * np.exp(-values[GAINS:])
         vectors, sizes, _ = np.linalg.svd(matrices[:, 4::2].swapaxes(1, 2), full_matrices=False)
         costs = -np.square(decays @ ridge_spans(vectors, sizes, 0.02)).sum(2).T / ROUGH_ERROR**2
         costs = evened(costs)
         expected = best_dome(costs, self.clusters.outwards).at(self.clusters.outwards)
         best = (costs + ((ANGLES_DEG - expected[:, None]) / ABOUT_DOME_DEG) ** 2).argmin(1)
-        spectra = np.array([nnls(matrices[k].T, decay, maxiter=1000)[0] for k, decay in zip(best, decays, strict=True)])
+        spectra = nonnegative_amounts(matrices[best], decays)
         # A peak is judged by what it adds to the second echo, or a huge one that is over by then would win.
         seen = spectra * matrices[best, :, 1] * (log_t2 < np.log(LONGEST_TISSUE_MS)) + 1e-3 * (abs(log_t2 - 4.4) < 0.2)
         near = np.abs(log_t2 - log_t2[:, None]) < 1.5 * T2_STEP
@@ -134,7 +104,7 @@ class Problem:
         """While the values are `is_rough`, the shape of B1 alone picks the side of each ambiguous angle."""
         clusters, physics, gains = self.clusters, physics_of(values, self.two_d), np.exp(values[GAINS:])
         table, count = self._trains.table(physics), len(clusters)
-        around = _weights((tissues.angle_deg + np.array([[0], [-1.5], [1.5]])).ravel(), physics)
+        around = mixing((tissues.angle_deg + np.array([[0], [-1.5], [1.5]])).ravel(), physics)
         here, below, above = np.tensordot(around, table, 1).reshape(3, count, *table.shape[1:]) * gains
         pools, usual = self._pools(values[Shared.MYELIN_T2], tissues)
 
@@ -150,15 +120,15 @@ class Problem:
         usual = np.c_[usual, np.tile([STEP_DEG, STEP_DEG, 30], (count, 1))]
         amounts = _solve(columns, usual, target)
         fitted = (amounts[:, None] @ columns)[:, 0]
-        spectra = (amounts[:, None, :-3] @ pools)[:, 0]
-        water, myelin = spectra.sum(1) + 1e-9, amounts[:, 0] - amounts[:, 1]
+        spectra = (amounts[:, None, :ANGLE_UP] @ pools)[:, 0]
+        water, myelin = spectra.sum(1) + 1e-9, amounts[:, MYELIN] - amounts[:, MYELIN_LACK]
 
         slopes = np.zeros((count, len(values), len(gains)))
         slopes[:, GAINS:] = fitted[:, None] * np.eye(len(gains))
         slopes[:, :GAINS] = (
             self._slopes(values, tissues.angle_deg, around[:count], spectra, table) * (gains * scale)[:, None]
         )
-        slopes[:, Shared.MYELIN_T2] = columns[:, 2] * myelin[:, None]
+        slopes[:, Shared.MYELIN_T2] = columns[:, MYELIN_SHIFT] * myelin[:, None]
         slopes[:, Shared.FLOOR] = clusters.floor * scale
         active = columns * (amounts > 0)[..., None]
         coupling = active @ slopes.swapaxes(1, 2)
@@ -166,10 +136,10 @@ class Problem:
         response = np.linalg.solve(normal, coupling)
         curvature = np.tensordot(slopes, slopes, ((0, 2), (0, 2))) - np.tensordot(coupling, response, ((0, 1), (0, 1)))
 
-        residual, main = target - fitted, amounts[:, 4 : 4 + len(MAIN_POOLS)]
+        residual, main = target - fitted, amounts[:, MAIN]
         shift = main @ np.array(list(MAIN_POOLS)) / (main.sum(1) + 0.01)
-        stepped_deg = tissues.angle_deg + (amounts[:, -3] - amounts[:, -2]).clip(-10, 10)
-        costs = self._angle_costs(physics, table * gains, np.stack([spectra, pools[:, 0]], 1), scale, target)
+        stepped_deg = tissues.angle_deg + (amounts[:, ANGLE_UP] - amounts[:, ANGLE_DOWN]).clip(-10, 10)
+        costs = self._angle_costs(physics, table * gains, np.stack([spectra, pools[:, MYELIN]], 1), scale, target)
         costs = evened(costs) if is_rough else costs
         dome = best_dome(costs, clusters.outwards)
         best_deg = best_angles(costs, dome.at(clusters.outwards), ABOUT_DOME_DEG)
@@ -188,14 +158,14 @@ class Problem:
             scores=residual,
             slope=np.einsum("kpe,ke->p", slopes, residual),
             curvature=curvature,
-            myelin_slopes=(response[:, 1] - response[:, 0]) / water[:, None],
+            myelin_slopes=(response[:, MYELIN_LACK] - response[:, MYELIN]) / water[:, None],
         )
 
     def _angle_costs(
         self, physics: Physics, table: np.ndarray, pools: np.ndarray, scale: np.ndarray, target: np.ndarray
     ) -> np.ndarray:
         """Each cluster's chi-square at all angles, if its spectrum and myelin (`pools`) may change a little."""
-        others = np.tensordot(_weights(ANGLES_DEG, physics), table.astype(np.float32), 1)
+        others = np.tensordot(mixing(ANGLES_DEG, physics), table.astype(np.float32), 1)
         tilted = pools[:, :1] * ((self._trains.log_t2 - 4.5) / 2) ** np.arange(3)[:, None]
         pools = np.concatenate([tilted, pools[:, 1:]], 1, dtype=np.float32)
         columns = np.tensordot(pools, others, (2, 1)).swapaxes(1, 2) * scale[:, None, None]
@@ -234,7 +204,7 @@ class Problem:
             if name < Shared.LATER_RATIO:
                 change = spectra[:, None] @ np.tensordot(weights, self._trains.table(moved) - table, 1)
             else:
-                change = (_weights(angles_deg, moved) - weights)[:, None] @ by_node
+                change = (mixing(angles_deg, moved) - weights)[:, None] @ by_node
             slopes[:, name] = change[:, 0] / step
         return slopes
 
@@ -247,6 +217,4 @@ def _stray(residual: np.ndarray, error: np.ndarray, exposed: np.ndarray) -> np.n
 
 def _solve(columns: np.ndarray, usual: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Each cluster's most probable amounts, if they are half-normal with these scales."""
-    systems = np.concatenate([columns * usual[..., None], np.tile(np.eye(usual.shape[1]), (len(usual), 1, 1))], 2)
-    padded = np.c_[target, np.zeros_like(usual)]
-    return usual * [nnls(system.T, aim, maxiter=1000)[0] for system, aim in zip(systems, padded, strict=True)]
+    return usual * nonnegative_amounts(columns * usual[..., None], target, ridge=1)

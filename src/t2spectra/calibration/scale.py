@@ -10,6 +10,7 @@ LADDER = (0.625, 0.5, 0.375, 0.25)  # myelin cutoffs of 25, 20, 15 and 10 ms
 # clinical field too, which must not move a study's cutoff.
 SHORTEST_T2_MS, SHORTEST_CLINICAL_T2_MS = 54.0, 46.0
 CLINICAL_T = 4.0
+PEOPLE_DIFFER = 0.3  # at most, in log T2
 
 
 def tissue_t2_ms(log_t2: np.ndarray, share: np.ndarray, voxels: np.ndarray) -> float | None:
@@ -25,7 +26,7 @@ def is_other_tissue(one: Calibration | None, other: Calibration) -> bool:
     """Whether both know their tissue's T2, and differ in it by more than people do."""
     if not (one and one.tissue_t2_ms and other.tissue_t2_ms):
         return False
-    return bool(abs(np.log(one.tissue_t2_ms / other.tissue_t2_ms)) > 0.3)
+    return bool(abs(np.log(one.tissue_t2_ms / other.tissue_t2_ms)) > PEOPLE_DIFFER)
 
 
 def time_scale(t2_ms: float | None, field_t: float | None) -> float:

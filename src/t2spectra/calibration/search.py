@@ -11,17 +11,19 @@ import numpy as np
 
 from t2spectra.calibration.model import GAINS, Linearised, Problem, Shared, Tissues
 
+TIME_BANDWIDTH = 3.5  # of a usual pulse
 # For each of `Shared`: its usual value, its scatter between scanners, its limits, and the longest step.
 PRIORS = np.array([
     (np.log(400), 0.8, np.log(125), np.log(4000), 0.6),
     (np.log(3000), 0.6, np.log(900), np.log(5000), 1.0),
     (1.0, 1.0, 0.6, 1.0, 0.06),
     (np.log(1.5), 0.45, np.log(0.85), np.log(5), 0.3),
-    (np.log(3.5), 0.45, np.log(1.2), np.log(12), 0.4),
-    (np.log(3.5), 0.45, np.log(1.2), np.log(12), 0.4),
+    (np.log(TIME_BANDWIDTH), 0.45, np.log(1.2), np.log(12), 0.4),
+    (np.log(TIME_BANDWIDTH), 0.45, np.log(1.2), np.log(12), 0.4),
     (np.log(15), 0.25, np.log(10), np.log(30), 0.25),
     (0.0, 0.05, -0.5, 3.0, 0.5),
 ])  # fmt: skip
+LEVELS = [0, 2, 3]  # the columns that are values: the usual one and the limits
 JITTER = 3e-4, 4e-3  # the least and most scatter of the later echoes' gains
 FAULT_GAIN, FAULT_SCORE = 0.015, 5.0  # an echo that is this far off, and this many times the jitter, is faulty
 SECOND, THIRD = GAINS + 1, GAINS + 2
@@ -69,9 +71,9 @@ def search(problem: Problem, time_scale: float = 1.0, held: dict[int, float] | N
     """`held` gives some of the values. `time_scale` is that of the tissue's T2, which myelin's is taken to share."""
     held = held or {}
     priors = np.r_[PRIORS, np.tile([0, 1, -4, 4, np.inf], (problem.echoes, 1))]
-    priors[Shared.MYELIN_T2, [0, 2, 3]] += np.log(time_scale)
+    priors[Shared.MYELIN_T2, LEVELS] += np.log(time_scale)
     for index, value in held.items():
-        priors[index, [0, 2, 3]] = value
+        priors[index, LEVELS] = value
     starts = STARTS[problem.two_d][: 1 if GAINS in held else None]
     found = _from_starts(problem, priors, starts, np.zeros(len(priors), bool))
     rivals = [found]
@@ -162,11 +164,14 @@ def _step(
     score = size / jitter * (later & ~faulty & (size / np.sqrt(told) > FAULT_GAIN))
     if step >= SCOUTING_STEPS and score.max() > FAULT_SCORE:
         faulty[score.argmax()], is_settled = True, False
-    # From the roughness of the gains: a smooth run of them is a trade against the tissue, and no sign of the scanner.
-    rough = np.diff((values / np.sqrt(told))[later & ~faulty][:16], 2) / np.sqrt(6)
-    typical = np.percentile(np.abs(np.r_[0, rough]), 68)
-    jitter = float(np.clip(max(typical, stray / 2), *JITTER))
+    jitter = _jitter((values / np.sqrt(told))[later & ~faulty], stray)
     return Estimate(values, covariance, here, faulty, jitter, stray, weight, float(favour), bool(is_settled))
+
+
+def _jitter(log_gains: np.ndarray, stray: float) -> float:
+    """From their roughness: a smooth run of gains is a trade against the tissue, and no sign of the scanner."""
+    rough = np.diff(log_gains[:16], 2) / np.sqrt(6)
+    return float(np.clip(max(np.percentile(np.abs(np.r_[0, rough]), 68), stray / 2), *JITTER))
 
 
 def _beliefs(values: np.ndarray, here: Linearised, voxels: np.ndarray, jitter: float) -> list[Belief]:

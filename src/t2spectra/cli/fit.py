@@ -29,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="INPUT",
-        help="A 4-D NIfTI, a file per echo, a folder of those or of DICOM, or a PAR, MATLAB, NumPy, CSV or TSV file.",
+        help="A 4-D NIfTI, a file per echo, a folder of those, of DICOM or of Bruker, or a PAR, MATLAB or NumPy file, "
+        "a table or a workbook.",
     )
     add_reading(add)
     add("--b1", type=Path, metavar="FILE", help="A B1 map that sets the refocusing angle; state its --b1-unit.")

@@ -7,6 +7,7 @@ import numpy as np
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import Physics, Pulses, SincPulses
 
+MYELIN_SCATTER = 0.1  # of log T2, within a scan
 Z_90 = 1.645
 UNCERTAIN = {"first_echo_gain", "later_ratio", "t1_ms", "myelin_t2_ms", "mwf"}
 

@@ -29,6 +29,11 @@ class _Cache(caching.FunctionCache):
 
     _impl_class = _WithChecksum
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, SciPy's LAPACK included, which takes half a second."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
     @contextlib.contextmanager
     def _guard_against_spurious_io_errors(self) -> Iterator[None]:
         try:
@@ -39,8 +44,12 @@ class _Cache(caching.FunctionCache):
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, release the GIL, and cache on disk wherever Numba finds a writable folder."""
-    compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    """Compile on first use, release the GIL, and cache on disk wherever Numba finds a writable folder.
+
+    A kernel makes no array, and so needs none of Numba's memory management, which is slow to compile and to load.
+    """
+    options: dict[str, Any] = {"no_cfunc_wrapper": True, "_nrt": False}
+    compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)(function)
     # Numba tries the install folder, then the user's cache; with both read-only, every run compiles.
     with contextlib.suppress(RuntimeError):
         compiled._cache = _Cache(function)

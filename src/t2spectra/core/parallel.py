@@ -4,8 +4,9 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,7 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 EVEN_PARTS = 4  # not the number of threads, on which no result may depend
+WORTH_SHARING = 1024
 
 Progress = Callable[[str, int, int], None]
 """Told the name of a stage, how much of it is done, and its total."""
@@ -80,16 +82,32 @@ def chunks(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def even_chunks(count: int, most: int, least: int = 256) -> list[slice]:
-    """Alike in size, and a multiple of `EVEN_PARTS` in number if that leaves `least` in each."""
-    parts = min(EVEN_PARTS * math.ceil(count / most / EVEN_PARTS), count // min(least, most // 2))
-    return chunks(count, math.ceil(count / max(parts, 1)) or 1)
+def thinning(count: int, most: int) -> slice:
+    """An even sample of `count` items, which holds no more than `most`."""
+    return slice(0, count, count // most + 1)
 
 
-def in_threads(work: Callable[[Item], Value], items: Sequence[Item], threads: int | None = None) -> Iterator[Value]:
-    """Yield `work(item)` in order. BLAS is held to one thread meanwhile, or the two pools would compete."""
-    if len(items) < 2:
+def even_chunks(count: int, most: int) -> list[slice]:
+    """Alike in size, and so many that threads finish together, unless there is too little to share."""
+    parts = math.ceil(count / most)
+    if count >= WORTH_SHARING:
+        parts += -parts % EVEN_PARTS
+    return chunks(count, math.ceil(count / parts)) if count else []
+
+
+def in_threads(work: Callable[[Item], Value], items: Iterable[Item], threads: int | None = None) -> Iterator[Value]:
+    """Yield `work(item)` in order. Items are drawn in the caller's thread, and only a few ahead of the results.
+
+    BLAS is held to one thread meanwhile, or the two pools would compete.
+    """
+    count, waiting = thread_count(threads), deque[Future[Value]]()
+    if isinstance(items, Sized) and len(items) < 2:
         yield from map(work, items)
         return
-    with one_blas_thread, ThreadPoolExecutor(thread_count(threads)) as pool:
-        yield from pool.map(work, items)
+    with one_blas_thread, ThreadPoolExecutor(count) as pool:
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > 3 * (count - 1):  # so the caller never works beside a single thread
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()

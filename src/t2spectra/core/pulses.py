@@ -50,6 +50,11 @@ class Pulses:
         return self.profile is not None or self.later_ratio < 0.97
 
     @property
+    def highest_angle_deg(self) -> float:
+        """That a fit looks for."""
+        return 180.0 if self.is_symmetric else HIGHEST_ANGLE_DEG
+
+    @property
     def selectivity(self) -> float:
         return 1 / self.profile.refocusing_width if self.profile else 0.0
 

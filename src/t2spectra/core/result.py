@@ -37,7 +37,7 @@ class Result:
     sources: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     layout: Any = None  # the scan's
-    decays: np.ndarray | None = None  # measured magnitudes, (voxels, echoes); a saved result does not keep them
+    decays: np.ndarray | None = None  # measured (voxels, echoes), perhaps in the input's own memory; never saved
     checks: tuple[Check, ...] = ()  # the lines of the verdict
 
     def __getattr__(self, name: str) -> Any:

@@ -70,8 +70,8 @@ class Settings:
     )
     calibration: str | None = option(
         None,
-        "Where the scanner's physics comes from: scan, none, or a file from `t2spectra calibrate`. For images it is "
-        "scan, except with NNLS on scans that are not 2-D.",
+        "Where the scanner's physics comes from: scan, none, or a file from `t2spectra calibrate`. For images of the "
+        "brain it is scan, except with NNLS on scans that are not 2-D.",
         _word_or_path("scan", "none"),
     )
     degibbs: bool = option(False, "Remove Gibbs ringing first.", bool)
@@ -122,8 +122,8 @@ class Settings:
     )
     slice_profile: str = option(
         "auto",
-        "Hard pulses, or slice-selective ones. With auto the header decides; if it is silent, the network "
-        "works it out, once for a whole image, and NNLS takes hard pulses.",
+        "Hard pulses, or slice-selective ones. With auto the header decides; if it is silent, the decays do, "
+        "but uncalibrated NNLS takes hard pulses.",
         choices=("auto", "hard", "2d"),
     )
     refocusing_width: float | None = option(
@@ -142,7 +142,7 @@ class Settings:
     )
     chi2_factor: float = option(
         1.02,
-        "How much the chi2 rule lets the misfit grow.",
+        "How much the chi2 rule lets the misfit grow; less for a bench-top decay, unless given.",
         within=(1, 100),
         only="nnls",
         needs=("the regularization 'chi2'", lambda settings: settings.regularization == "chi2"),
@@ -158,9 +158,18 @@ class Settings:
             lambda settings: not settings.spatial,
         ),
     )
-    t2_min_ms: float = option(10.0, "Shortest T2 of the grid.", within=(0.01, 1e5), only="nnls")
-    t2_max_ms: float = option(2000.0, "Longest T2 of the grid.", within=(0.01, 1e5), only="nnls")
-    t2_bins: int = option(60, "Number of log-spaced T2 bins.", int, within=(2, 1000), only="nnls")
+    t2_min_ms: float = option(
+        10.0, "Shortest T2 of the grid; it follows the scan, unless given.", within=(0.01, 1e5), only="nnls"
+    )
+    t2_max_ms: float = option(
+        2000.0,
+        "Longest T2 of the grid; for other tissue than brain it follows the scan, unless given.",
+        within=(0.01, 1e5),
+        only="nnls",
+    )
+    t2_bins: int = option(
+        60, "Number of log-spaced T2 bins; more for a wide grid, unless given.", int, within=(2, 1000), only="nnls"
+    )
     t1_ms: float = option(1000.0, "T1 of all water.", within=(10, 1e5), only="nnls", needs=_NO_CALIBRATION)
     min_angle_deg: float = option(
         90.0,

@@ -20,6 +20,12 @@ class Decays:
     noise_kept: np.ndarray  # along how many directions denoising kept that noise; NaN if not denoised
     noise_left: np.ndarray  # the share of its variance that remains along the others
 
+    @classmethod
+    def as_measured(cls, signal: np.ndarray, scale: np.ndarray, angles_deg: np.ndarray, noise: np.ndarray) -> "Decays":
+        """Not denoised. This `noise` is in the scan's units."""
+        unknown = np.full(len(signal), np.nan, np.float32)
+        return cls(signal, scale, angles_deg, (noise / scale).astype(np.float32), unknown, unknown)
+
     def rows(self, rows: np.ndarray) -> "Decays":
         return Decays(*(values[rows] for values in vars(self).values()))
 
@@ -45,7 +51,6 @@ class Method(typing.Protocol):
     """A way to estimate, before it has seen a scan."""
 
     cutoffs_ms: tuple[float, float]  # of myelin and of free water
-    takes_calibration: bool
     takes_time_scale: bool
 
     def settle(self, plan: Plan) -> Plan:

@@ -94,13 +94,12 @@ class Projection:
             kept,
             angle_known,
             np.where(angle_known, decays.flip_angle_deg / 45 - 3, 0),
-            *np.atleast_2d(known).T[: self._known],
-            *self._constants,
         ]
-        features = np.empty((len(energy), len(scalars) + len(self._to_groups)), np.float32)
-        for column, values in enumerate(scalars):
-            features[:, column] = values
-        np.matmul(shrunk.T, self._to_groups.T, out=features[:, len(scalars) :])
+        ends = np.cumsum([len(scalars), self._known, len(self._constants), len(self._to_groups)])
+        features = np.empty((len(energy), ends[-1]), np.float32)
+        own, told, constants, groups = np.split(features, ends[:-1], axis=1)
+        own[:], told[:], constants[:] = np.array(scalars, np.float32).T, known[..., : self._known], self._constants
+        np.matmul(shrunk.T, self._to_groups.T, out=groups)
         return features
 
 
@@ -124,7 +123,7 @@ def _atoms(recipe: Recipe, protocol: Protocol, calibrated: Physics | None) -> tu
         kinds = [(np.linspace(90, 180, 19), Pulses())]
         kinds += [(np.linspace(90, 180, 7), Pulses(SliceProfile(width))) for width in (1.0, 1.6)]
     else:
-        kinds = [(np.linspace(90, 180 if calibrated.pulses.is_symmetric else HIGHEST_ANGLE_DEG, 23), calibrated.pulses)]
+        kinds = [(np.linspace(90, calibrated.pulses.highest_angle_deg, 23), calibrated.pulses)]
     trains = node_trains(protocol, t2_ms, calibrated or Physics(t1_ms=recipe.protocol.t1_ms))
     atoms = np.tensordot(np.concatenate([node_weights(*kind) for kind in kinds]), trains, 1)
     atoms = atoms.reshape(-1, protocol.echoes)

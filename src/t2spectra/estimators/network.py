@@ -6,19 +6,19 @@ from functools import lru_cache
 import msgspec
 import numpy as np
 
+from t2spectra.core.calibration import MYELIN_SCATTER
 from t2spectra.core.plan import Plan
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import HIGHEST_ANGLE_DEG, Physics, Pulses
 from t2spectra.core.settings import MYELIN_CUTOFF_MS
-from t2spectra.core.spectrum import bins_up_to
+from t2spectra.core.spectrum import bins_up_to, share_in
 from t2spectra.estimators.base import Decays
 from t2spectra.estimators.features import NOISE_FEATURE, Features, features_for, knowledge
 from t2spectra.estimators.models import Model
 from t2spectra.physics.forward import SELECTIVITIES, forward_model, proton_density
-from t2spectra.physics.magnitude import magnitude_variance, without_floor
+from t2spectra.physics.magnitude import channel_noise, without_floor
 from t2spectra.simulation.protocols import REFOCUSING_WIDTHS
 
-MYELIN_SCATTER = 0.1  # of log T2, between the voxels of a scan
 ALL_DIRECTIONS = 12  # a decay that was not denoised keeps its noise along as many as the spatial step has
 
 
@@ -27,8 +27,8 @@ class Network:
         self.model, self._recipe = model, model.card.recipe
         self.cutoffs_ms = self._recipe.windows.myelin_cutoff_ms, self._recipe.windows.free_water_cutoff_ms
         self.t2_ms = self._recipe.grid.values_ms
-        self.takes_calibration = self._recipe.data.calibrated_share > 0
-        self.takes_time_scale = self.takes_calibration and self.cutoffs_ms[0] == MYELIN_CUTOFF_MS
+        self._takes_calibration = self._recipe.data.calibrated_share > 0
+        self.takes_time_scale = self._takes_calibration and self.cutoffs_ms[0] == MYELIN_CUTOFF_MS
 
     def settle(self, plan: Plan) -> Plan:
         recipe = self._recipe
@@ -36,7 +36,7 @@ class Network:
             "model",
             slice_profile={0.0: "hard", 1.0: "2d"}.get(recipe.protocol.slice_share),
             spatial=None if recipe.data.denoised_share else False,
-            calibration=None if self.takes_calibration else "none",
+            calibration=None if self._takes_calibration else "none",
         )
 
     def objection(self, plan: Plan) -> str | None:
@@ -45,7 +45,7 @@ class Network:
                 f"The model '{self._recipe.name}' {reason}. Use --method nnls, which takes any protocol, keep other "
                 "echoes with --echoes, or make a model with `t2spectra train`."
             )
-        if plan.settings.calibration not in (None, "none") and not self.takes_calibration:
+        if plan.settings.calibration not in (None, "none") and not self._takes_calibration:
             return f"The model '{self._recipe.name}' is not trained to take a calibration. Drop --calibration."
         if plan.settings.slice_profile == "2d" and not self._recipe.protocol.slice_share:
             return (
@@ -88,7 +88,7 @@ class NetworkEstimator:
     def __init__(self, model: Model, plan: Plan) -> None:
         recipe, settings, found, scale = model.card.recipe, plan.settings, plan.applied, plan.time_scale
         self.t2_ms = recipe.grid.values_ms * scale
-        self.chunk_size = 8192 if settings.device == "cpu" else 65_536
+        self.chunk_size = 16_384 if settings.device == "cpu" else 65_536
         self.identity = _identity(model) | {"t1_ms": plan.t1_ms}
         lowest, highest = recipe.protocol.flip_angle_deg
         self.angle_range_deg = lowest, highest if plan.physics.pulses.is_symmetric else HIGHEST_ANGLE_DEG
@@ -123,9 +123,7 @@ class NetworkEstimator:
             return replace(decays, noise_kept=np.full_like(decays.noise, np.nan))
         if coils == 1 or np.isfinite(decays.noise_kept).any():
             return decays
-        noise = scatter = np.exp(self._features(decays, self._known)[:, NOISE_FEATURE])
-        for _ in range(3):
-            noise = scatter / np.sqrt(magnitude_variance(decays.signal / noise[:, None], coils).mean(1))
+        noise = channel_noise(np.exp(self._features(decays, self._known)[:, NOISE_FEATURE]), decays.signal, coils)
         noise = np.where(np.isfinite(decays.noise), decays.noise, noise).astype(np.float32)
         signal = without_floor(decays.signal, noise * np.float32(self._plan.noise.thermal_share), coils)
         peak, ones = signal.max(1).clip(1e-3), np.ones_like(noise)
@@ -137,7 +135,7 @@ class NetworkEstimator:
         angle, selectivity, log_noise = scalars.T
         if self._is_selectivity_known:
             selectivity = np.full_like(angle, self._known[2])
-        mwf = distribution @ (np.arange(len(self.t2_ms)) <= self._cutoff).astype(np.float32)
+        mwf = share_in(distribution, slice(self._cutoff[0] + 1))
         return {
             "distribution": distribution,
             "mwf_low": (mwf - margins[:, 0]).clip(0, 1),

@@ -9,13 +9,13 @@ import numpy as np
 from t2spectra.core.outputs import Flag
 from t2spectra.core.plan import Plan
 from t2spectra.core.protocol import Protocol
-from t2spectra.core.pulses import HIGHEST_ANGLE_DEG, Physics
+from t2spectra.core.pulses import Physics
 from t2spectra.core.settings import FREE_WATER_CUTOFF_MS, MYELIN_CUTOFF_MS
 from t2spectra.estimators.base import Decays
 from t2spectra.physics.dictionary import cubic_weights, dictionary
 from t2spectra.physics.exponentials import Compression, exponentials
-from t2spectra.physics.forward import highest_angle_deg
-from t2spectra.physics.magnitude import magnitude_variance, without_floor
+from t2spectra.physics.forward import table_reach_deg
+from t2spectra.physics.magnitude import channel_noise, without_floor
 from t2spectra.solvers.regularised import RegularisedSolver, Solutions
 from t2spectra.solvers.rules import Rule
 from t2spectra.solvers.search import MatrixSearch
@@ -28,7 +28,7 @@ FLOOR_ECHOES = 8  # about how many are sampled to see how much of a decay lies n
 
 class Nnls:
     cutoffs_ms = MYELIN_CUTOFF_MS, FREE_WATER_CUTOFF_MS
-    takes_calibration = takes_time_scale = True
+    takes_time_scale = True
 
     def settle(self, plan: Plan) -> Plan:
         """Unless it is asked to calibrate, or the scan is a 2-D brain with its physics open, this is DECAES's fit."""
@@ -54,7 +54,7 @@ class NnlsEstimator:
         self.chunk_size = min(6144, 2**21 // plan.protocol.echoes)
         self.t2_ms = np.geomspace(settings.t2_min_ms, settings.t2_max_ms, settings.t2_bins)
         self.identity = {"name": "nnls", "t1_ms": plan.t1_ms}
-        self.angle_range_deg = 0.0, highest_angle_deg(physics.pulses)
+        self.angle_range_deg = 0.0, table_reach_deg(physics.pulses)
         self._selectivity = physics.pulses.selectivity
         self._removes_floor = bool(plan.applied) or plan.origins.get("coils") == "given"
         self._compression, self._is_exponential = None, bool(plan.protocol.irregular_times_ms)
@@ -66,7 +66,7 @@ class NnlsEstimator:
             alike = np.stack([trains.T] * 4)  # a cubic blends four
             self._solver = RegularisedSolver(alike, penalty_matrix(settings.penalty, settings.t2_bins))
             return
-        highest = int(HIGHEST_ANGLE_DEG) if plan.applied and not physics.pulses.is_symmetric else 180
+        highest = int(physics.pulses.highest_angle_deg) if plan.applied else 180
         below_lowest = math.ceil((180 - settings.min_angle_deg) / SEARCH_STEP_DEG) + 1
         self._searched_deg = range(180 - SEARCH_STEP_DEG * below_lowest, highest + 1, SEARCH_STEP_DEG)
         self._searched_bins = slice(None, None, math.ceil(settings.t2_bins / SEARCH_BINS))
@@ -138,9 +138,7 @@ class NnlsEstimator:
     def _channel_noise(self, scatter: np.ndarray, fitted: np.ndarray, signals: np.ndarray) -> np.ndarray:
         """Magnitudes scatter less than the noise near its floor. A decay with a negative echo is no magnitude."""
         stride = max(signals.shape[1] // FLOOR_ECHOES, 1)
-        means, noise = fitted[:, stride // 2 :: stride], scatter
-        for _ in range(3):
-            noise = scatter / np.sqrt(magnitude_variance(means / noise[:, None], self._noise.coils).mean(1))
+        noise = channel_noise(scatter, fitted[:, stride // 2 :: stride], self._noise.coils)
         return np.where(signals.min(1) < 0, scatter, noise)
 
 
@@ -153,7 +151,7 @@ def _solvers(
     searched_deg: range,
     bin_step: int,
 ) -> tuple[RegularisedSolver, MatrixSearch]:
-    nodes_deg = np.arange(-1.0, highest_angle_deg(physics.pulses) + 2)  # with the margin that a cubic needs
+    nodes_deg = np.arange(-1.0, table_reach_deg(physics.pulses) + 2)  # with the margin that a cubic needs
     matrices = dictionary(protocol, t2_ms, np.abs(nodes_deg), physics).swapaxes(1, 2)
     searched = matrices[np.isin(nodes_deg, searched_deg), :, ::bin_step]
     return RegularisedSolver(matrices, penalty_matrix(penalty, len(t2_ms))), MatrixSearch(searched)

@@ -7,11 +7,12 @@ import numpy as np
 from msgspec import structs
 from scipy.optimize import minimize
 
+from t2spectra.core.parallel import thinning
 from t2spectra.core.plan import MeasuredPools, Plan
 from t2spectra.core.pulses import SincPulses
 from t2spectra.core.tissue import Pool
 from t2spectra.estimators.base import Decays
-from t2spectra.estimators.pools import PoolsEstimator, Posterior
+from t2spectra.estimators.pools import CENTRE, VARIANCE, PoolsEstimator, Posterior
 
 VOXELS = 96  # that each trial fits
 FEWEST_VOXELS = 24
@@ -90,7 +91,7 @@ def _from_mixtures(plan: Plan, decays: Decays) -> Plan:
         return replace(plan, measured=MeasuredPools(pulses, pools))
 
     found = PoolsEstimator(plan).posterior(decays)
-    lean = found.mode[found.share <= np.percentile(found.share, 25), 2]
+    lean = found.mode[found.share <= np.percentile(found.share, 25), CENTRE]
     refocused = shaped.refocusing_width if shaped else 1
     start = np.r_[np.median(lean), np.log([second.t2_ms, second.width, first.t1_ms, refocused])]
 
@@ -108,7 +109,7 @@ def _from_mixtures(plan: Plan, decays: Decays) -> Plan:
 
 def _some(chosen: np.ndarray, count: int = VOXELS) -> np.ndarray:
     rows = np.flatnonzero(chosen)
-    return rows[:: len(rows) // count + 1]
+    return rows[thinning(len(rows), count)]
 
 
 def _kept(decays: Decays) -> np.ndarray:
@@ -119,7 +120,7 @@ def _kept(decays: Decays) -> np.ndarray:
 
 def _pure(pools: tuple[Pool, ...], sample: Decays, found: Posterior, is_clear: np.ndarray) -> np.ndarray:
     """Of the voxels that are mostly the second pool, those that decay the slowest; the rest hold some of the first."""
-    is_like = np.abs(found.mode[:, 3] - np.log(pools[1].t2_ms)) < np.log(2.2)  # and so no fluid
+    is_like = np.abs(found.mode[:, CENTRE + 1] - np.log(pools[1].t2_ms)) < np.log(2.2)  # and so no fluid
     near = is_clear & is_like & (found.share > PURE)
     if not pools[1].calibrate or near.sum() < FEWEST_VOXELS:
         return np.zeros_like(near)
@@ -142,7 +143,7 @@ def _unless_mixed(plan: Plan, pure: Decays, lean: Decays, tolerance: float) -> P
     usual = plan.tissue.pools[1]
     narrow = structs.replace(usual, scatter=2 * usual.scatter, width=NARROW, lobes=0.0)
     (found, own), (elsewhere, _) = (_fitted(plan, narrow, decays) for decays in (pure, lean))
-    apart = abs(np.median(found.mode[:, 2]) - np.median(elsewhere.mode[:, 2]))
+    apart = abs(np.median(found.mode[:, CENTRE]) - np.median(elsewhere.mode[:, CENTRE]))
     is_mixed = apart < tolerance and np.median(found.share) < PURE
     return _with_second(plan, structs.replace(own, scatter=PURE_SCATTER)) if is_mixed else plan
 
@@ -150,7 +151,7 @@ def _unless_mixed(plan: Plan, pure: Decays, lean: Decays, tolerance: float) -> P
 def _fitted(plan: Plan, second: Pool, decays: Decays, is_pure: bool = False) -> tuple[Posterior, Pool]:
     """The posterior with this prior for the second pool, and that pool as it is in the median voxel."""
     found = PoolsEstimator(_with_second(plan, second), is_pure).posterior(decays)
-    centre, variance = np.median(found.mode[:, [3, 5]], axis=0).tolist()
+    centre, variance = np.median(found.mode[:, [CENTRE + 1, VARIANCE + 1]], axis=0).tolist()
     return found, structs.replace(second, t2_ms=float(np.exp(centre)), width=variance**0.5)
 
 

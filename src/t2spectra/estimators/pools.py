@@ -8,7 +8,7 @@ import numpy as np
 
 from t2spectra.core.calibration import Z_90
 from t2spectra.core.plan import Plan
-from t2spectra.core.pulses import HIGHEST_ANGLE_DEG, TYPICAL_WIDTH, Physics
+from t2spectra.core.pulses import TYPICAL_WIDTH, Physics
 from t2spectra.core.settings import FREE_WATER_CUTOFF_MS, MYELIN_CUTOFF_MS
 from t2spectra.estimators.base import Decays
 from t2spectra.physics.forward import SELECTIVITIES, forward_model
@@ -21,14 +21,14 @@ MODEL_ERROR = 5e-4  # of the largest echo: what the tables leave, however low th
 PULSE_ERROR = 0.02  # of log T2: what the shapes of 2-D pulses leave open; benchmarks/tissues.py shows it as a bias
 MOST_STEPS = 20
 # A voxel's unknowns. Each pool has an amount, and the mean and the variance of its log T2.
-AMOUNTS, ANGLE, SELECTIVITY = slice(0, 2), 6, 7
+AMOUNTS, CENTRE, VARIANCE, ANGLE, SELECTIVITY, UNKNOWNS = slice(0, 2), 2, 4, 6, 7, 8
 _LONGEST_STEP = np.array([1, 1, 0.3, 0.3, 0.15, 0.15, 20, 0.4], np.float32)
 _PROBES = 1.0, 0.05  # of the angle and of the selectivity
 
 
 class Pools:
     cutoffs_ms = MYELIN_CUTOFF_MS, FREE_WATER_CUTOFF_MS
-    takes_calibration, takes_time_scale = True, False
+    takes_time_scale = False
 
     def settle(self, plan: Plan) -> Plan:
         """A scan's calibration rests on the brain's pools, so these find their own pulses unless it is asked for."""
@@ -72,7 +72,7 @@ class PoolsEstimator:
         usual_ms = [pool.t2_ms for pool in plan.tissue.pools]
         self.t2_ms = np.geomspace(min(usual_ms) / 4, max(usual_ms) * 12, BINS)
         self.identity = {"name": "pools", "t1_ms": pools[0].t1_ms}
-        self.angle_range_deg = LOWEST_ANGLE_DEG, 180.0 if pulses.is_symmetric else HIGHEST_ANGLE_DEG
+        self.angle_range_deg = LOWEST_ANGLE_DEG, pulses.highest_angle_deg
         self._plan, self._log_t2 = plan, np.log(self.t2_ms, dtype=np.float32)
         self._models = [forward_model(plan.protocol, tuple(self.t2_ms), Physics(pulses, pool.t1_ms)) for pool in pools]
 
@@ -104,7 +104,7 @@ class PoolsEstimator:
         limits = [(0, np.inf), (0, np.inf), centres, centres, *[(self._narrowest, 1)] * 2, angles]
         self._lowest, self._highest = np.array([*limits, SELECTIVITIES[[0, -1]]], np.float32).T
         if is_pure:
-            self._highest[0], self._scatter[5] = 0, 1
+            self._highest[0], self._scatter[VARIANCE + 1] = 0, 1
 
     def __call__(self, decays: Decays) -> dict[str, np.ndarray]:
         found = self.posterior(decays)
@@ -122,10 +122,10 @@ class PoolsEstimator:
         }
         for pool, (window, own) in enumerate(zip(self._plan.tissue.windows, (1 - share, share), strict=True)):
             t2_ms, factor = (
-                np.exp(mode[:, 2 + pool]),
-                np.exp(Z_90 * np.sqrt(covariance[:, 2 + pool, 2 + pool] + shared**2)),
+                np.exp(mode[:, CENTRE + pool]),
+                np.exp(Z_90 * np.sqrt(covariance[:, CENTRE + pool, CENTRE + pool] + shared**2)),
             )
-            outputs |= {window.fraction: own, window.t2: t2_ms, window.width: np.sqrt(mode[:, 4 + pool])}
+            outputs |= {window.fraction: own, window.t2: t2_ms, window.width: np.sqrt(mode[:, VARIANCE + pool])}
             intervals = {
                 window.fraction: ((own - margin).clip(0, 1), (own + margin).clip(0, 1)),
                 window.t2: (t2_ms / factor, t2_ms * factor),
@@ -148,7 +148,7 @@ class PoolsEstimator:
         angle, shift, share = (values.ravel() for values in np.meshgrid(angles, shifts, shares))
         atoms = np.tile(self._usual, (len(angle), 1))
         atoms[:, ANGLE], atoms[:, 0], atoms[:, 1] = angle, 1 - share, share
-        atoms[:, 2] += shift * self._scatter[2]
+        atoms[:, CENTRE] += shift * self._scatter[CENTRE]
         atoms = atoms.clip(self._lowest, self._highest)
         pulses = atoms[:, ANGLE].copy(), atoms[:, SELECTIVITY].copy()
         trains = np.abs(sum(self._decays(k, self._peak(atoms, k)[0] * atoms[:, [k]], *pulses) for k in range(2)))
@@ -163,7 +163,9 @@ class PoolsEstimator:
     def posterior(self, decays: Decays) -> Posterior:
         """Gauss-Newton steps. The noise follows the misfit down, which keeps the early steps near the prior."""
         (count, echoes), mode = decays.signal.shape, self._start(decays)
-        found = Posterior(mode, np.empty((count, 8, 8)), np.empty(count), np.nan_to_num(decays.noise, nan=1e-6))
+        found = Posterior(
+            mode, np.empty((count, UNKNOWNS, UNKNOWNS)), np.empty(count), np.nan_to_num(decays.noise, nan=1e-6)
+        )
         rows, last, pace = np.arange(count), np.zeros(mode.shape), np.ones(count)
         for _ in range(MOST_STEPS):
             own, here = decays.rows(rows), mode[rows]
@@ -191,28 +193,33 @@ class PoolsEstimator:
 
     def _step(self, here: np.ndarray, curvature: np.ndarray, uphill: np.ndarray) -> np.ndarray:
         """Newton's, with each unknown held that is at a limit and would pass it."""
-        held, step = np.zeros(here.shape, bool), uphill
-        for _ in range(2):
-            held |= (here <= self._lowest) & (step < 0) | (here >= self._highest) & (step > 0)
-            step = np.linalg.solve(curvature * (1 + 1e9 * held[..., None] * np.eye(8)), uphill[..., None])[..., 0]
+        held, step, rows = np.zeros(here.shape, bool), uphill.copy(), np.arange(len(here))
+        for again in (False, True):
+            passing = (here <= self._lowest) & (step < 0) | (here >= self._highest) & (step > 0)
+            rows = np.flatnonzero((passing & ~held).any(1)) if again else rows
+            held |= passing
+            stiff = curvature[rows] * (1 + 1e9 * held[rows, :, None] * np.eye(UNKNOWNS))
+            step[rows] = np.linalg.solve(stiff, uphill[rows, :, None])[..., 0]
         return np.where(held, 0, step)
 
     def _residual(self, decays: Decays, mode: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, ...]:
         """Measured minus expected magnitudes; the latter's slopes (voxels, unknowns, echoes); and their variance
         over the noise's."""
         pulses = mode[:, ANGLE].copy(), mode[:, SELECTIVITY].copy()
-        slopes, signal = np.zeros((len(mode), 8, decays.signal.shape[1]), np.float32), np.zeros_like(decays.signal)
+        slopes, signal = (
+            np.zeros((len(mode), UNKNOWNS, decays.signal.shape[1]), np.float32),
+            np.zeros_like(decays.signal),
+        )
         for pool in range(2):
             (peak, offsets), amount = self._peak(mode, pool), mode[:, [pool]]
             slopes[:, pool] = train = self._decays(pool, peak, *pulses)
             signal += amount * train
-            for unknown, score in ((2 + pool, offsets), (4 + pool, offsets**2 / 2)):
+            for unknown, score in ((CENTRE + pool, offsets), (VARIANCE + pool, offsets**2 / 2)):
                 change = peak * (score - (peak * score).sum(1, keepdims=True))
                 slopes[:, unknown] = amount * self._decays(pool, change, *pulses)
             for axis in range(1 + self._is_selectivity_free):
-                probe = np.float32(_PROBES[axis]) * np.where(
-                    pulses[axis] + _PROBES[axis] > self._highest[6 + axis], -1, 1
-                ).astype(np.float32)
+                size = np.float32(_PROBES[axis])
+                probe = np.where(pulses[axis] + size > self._highest[ANGLE + axis], -size, size)
                 moved = [values + probe * (axis == k) for k, values in enumerate(pulses)]
                 slopes[:, ANGLE + axis] += amount * (self._decays(pool, peak, *moved) - train) / probe[:, None]
         coils = self._plan.noise.coils
@@ -230,7 +237,7 @@ class PoolsEstimator:
         return self._models[pool].decays(self._spectrum(pool, peak), *pulses)
 
     def _peak(self, mode: np.ndarray, pool: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._log_normal(mode[:, 2 + pool], mode[:, 4 + pool])
+        return self._log_normal(mode[:, CENTRE + pool], mode[:, VARIANCE + pool])
 
     def _log_normal(self, centre: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each voxel's peak on the grid, and each bin's distance from its centre over the variance."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from t2spectra.core.outputs import Flag
 from t2spectra.core.plan import Plan
-from t2spectra.core.spectrum import Spectrum
+from t2spectra.core.spectrum import Spectrum, bins_up_to, share_in
 from t2spectra.estimators.base import Decays, Estimator
 from t2spectra.fitting import quality
 from t2spectra.physics.forward import forward_model, proton_density
@@ -19,7 +19,7 @@ class Assessor:
     def __init__(self, plan: Plan, estimator: Estimator, spectrum: Spectrum) -> None:
         self._plan, self._estimator, self._spectrum = plan, estimator, spectrum
         self._predict = quality.predictor(plan, estimator.t2_ms)
-        self._first_fluid_bin = np.searchsorted(estimator.t2_ms, FLUID_BINS * estimator.t2_ms[-1], "right")
+        self._fluid = slice(bins_up_to(estimator.t2_ms, FLUID_BINS * estimator.t2_ms[-1]), None)
         self._floor = noise_floor(plan.noise.coils) * plan.noise.thermal_share
 
     def __call__(self, outputs: dict[str, np.ndarray], given: Decays, measured: np.ndarray) -> np.ndarray:
@@ -41,7 +41,7 @@ class Assessor:
         found = residual, outputs["proton_density"], outputs["misfit"], unexplained = compare(slice(None))
         if self._estimator.has_rough_pulses and len(rows := np.flatnonzero(unexplained)):
             angle[rows], selectivity[rows] = self._better_pulses(outputs, given, rows)
-        if len(rows := np.flatnonzero(unexplained | (distribution[:, self._first_fluid_bin :].sum(1) > MUCH_FLUID))):
+        if len(rows := np.flatnonzero(unexplained | (share_in(distribution, self._fluid) > MUCH_FLUID))):
             for whole, part in zip(found, compare(rows, past_grid=True), strict=True):
                 whole[rows] = part
         if self._plan.settings.fitted_decays:
@@ -71,7 +71,7 @@ class Assessor:
     def _slower_fluid(self, predicted: np.ndarray, distribution: np.ndarray, signal: np.ndarray) -> np.ndarray:
         """What to add if the longest bins stand for fluid past the grid: a ramp, at most up to no decay at all."""
         t2_ms, times_ms = self._spectrum.t2_ms, self._plan.protocol.echo_times_ms.astype(np.float32)
-        steepest = distribution @ np.where(t2_ms > FLUID_BINS * t2_ms[-1], 1 / t2_ms, 0).astype(np.float32)
+        steepest = distribution[:, self._fluid] @ (1 / t2_ms[self._fluid]).astype(np.float32)
         across = times_ms - predicted * proton_density(np.broadcast_to(times_ms, predicted.shape), predicted)[:, None]
         slope = proton_density(signal, across) / proton_density(signal, predicted)
         return np.asarray(np.nan_to_num(slope).clip(0, steepest)[:, None] * times_ms)

@@ -15,7 +15,7 @@ from t2spectra.core.scan import Scan
 from t2spectra.core.settings import CALIBRATION_OPTIONS, Settings
 from t2spectra.fitting.gather import as_scan, gather
 from t2spectra.fitting.plan import first_plan, method_of, scan_protocol
-from t2spectra.fitting.survey import inspect
+from t2spectra.fitting.survey import examine
 
 
 def calibrate(scans: Scan | Iterable[Scan | tuple[Scan, ArrayLike | None]], **options: Any) -> Calibration:
@@ -48,7 +48,7 @@ def evidence_of(scan: Scan, mask: ArrayLike | None = None, **options: Any) -> Ev
     method = method_of(settings)
     plan = first_plan(scan, acquired.keep(positions), settings, method, None)
     with one_blas_thread:
-        return inspect(scan, plan, gather(scan, mask, None, positions, settings, no_progress), method).evidence
+        return examine(scan, plan, gather(scan, mask, None, positions, settings, no_progress), method).evidence
 
 
 def pooled(parts: list[Evidence]) -> Calibration:
@@ -72,6 +72,6 @@ def pooled(parts: list[Evidence]) -> Calibration:
     protocol, profile = replace(first, echo_numbers=tuple(shared)), next(iter(profiles), "auto")
     together = replace(parts[0], clusters=Clusters.joined(clusters), protocol=protocol, slice_profile=profile)
     with one_blas_thread:
-        found = together.calibration()
+        found = together.calibration
     # A fault of one scan is found again when that scan is fitted.
     return replace(found.for_others(), scans=len(parts))

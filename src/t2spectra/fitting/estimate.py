@@ -8,7 +8,7 @@ import numpy as np
 
 from t2spectra.core.compiled import kernel
 from t2spectra.core.outputs import OUTPUTS, Flag
-from t2spectra.core.parallel import Progress, chunks, even_chunks, in_threads, no_progress
+from t2spectra.core.parallel import Progress, chunks, even_chunks, in_threads, no_progress, thinning
 from t2spectra.core.plan import Plan
 from t2spectra.core.result import Result
 from t2spectra.core.spectrum import Spectrum
@@ -68,7 +68,7 @@ class VoxelFit:
         `denoised` has an entry for each `SLAB` rows, which is dropped once used to make room for outputs.
         """
         if self._plan.settings.method == "pools" and mask.ndim >= 2:
-            self._measure_pools(decays, angles_deg, noise)
+            self._measure_pools(decays, angles_deg, np.full_like(angles_deg, np.nan) if noise is None else noise)
         voxels: dict[str, np.ndarray] = {}
         residuals, level = [], self._plan.settings.noise_level
         angles_deg, notes = self._modelled(angles_deg)
@@ -97,14 +97,12 @@ class VoxelFit:
             mask, voxels, estimator.t2_ms, self._plan, estimator.identity, misfit, warnings=notes, decays=decays
         )
 
-    def _measure_pools(self, decays: np.ndarray, angles_deg: np.ndarray, noise: np.ndarray | None) -> None:
+    def _measure_pools(self, decays: np.ndarray, angles_deg: np.ndarray, noise: np.ndarray) -> None:
         from t2spectra.estimators.pool_survey import measure_pools
 
-        rows = slice(None, None, len(decays) // SAMPLE + 1)
-        signal, peak = self._prepared(decays[rows])
-        unknown = np.full_like(peak, np.nan)
-        level = unknown if noise is None else noise[rows] / peak
-        self._follow(measure_pools(self._plan, Decays(signal, peak, angles_deg[rows], level, unknown, unknown)))
+        rows = thinning(len(decays), SAMPLE)
+        sample = Decays.as_measured(*self._prepared(decays[rows]), angles_deg[rows], noise[rows])
+        self._follow(measure_pools(self._plan, sample))
 
     def complete(
         self, voxels: dict[str, np.ndarray], decays: np.ndarray, angles_deg: np.ndarray, unknown: Unknown
@@ -130,8 +128,7 @@ class VoxelFit:
         measured, peak = self._prepared(decays)
         bad_rows = np.flatnonzero(np.isnan(peak))
         if denoised is None:
-            unknown = np.full(len(decays), np.nan, np.float32)
-            given = Decays(measured, peak, angles_deg, (noise / peak).astype(np.float32), unknown, unknown)
+            given = Decays.as_measured(measured, peak, angles_deg, noise)
         else:
             signal, scale = self._prepared(denoised.signal(rows))
             scale = np.where(np.isnan(scale), peak, scale)

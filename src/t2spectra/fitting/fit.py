@@ -45,7 +45,7 @@ def fit(
     acquired, positions = scan_protocol(scan, settings)
     check_axes(scan)
     method = method_of(settings)
-    plan = first_plan(scan, acquired.keep(positions), settings, method, given)
+    plan = first_plan(scan, acquired.keep(positions), settings, method, given, options.keys())
 
     gathered = gather(scan, mask, b1, positions, settings, progress)
     with one_blas_thread:  # its matrices are small, and threads would only wait for each other

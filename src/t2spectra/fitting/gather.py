@@ -1,9 +1,8 @@
 """Gathering the voxels to fit, and refusing arrays that cannot be a scan."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -11,13 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from t2spectra.core.errors import InputError
-from t2spectra.core.parallel import Progress, chunks, in_threads
+from t2spectra.core.parallel import Progress, in_threads
 from t2spectra.core.scan import Scan
 from t2spectra.core.settings import Settings
 from t2spectra.core.space import as_array, on_grid
 from t2spectra.fitting.unknown import Unknown, find_unknown
-
-ECHOES_AT_ONCE = 8  # echoes are stored one after another and fitted side by side; this many transpose well
 
 
 @dataclass(frozen=True)
@@ -40,8 +37,10 @@ class Gathered:
             yield self.decays
             return
         hidden, self.decays[rows] = self.decays[rows], np.nan
-        yield self.decays
-        self.decays[rows] = hidden
+        try:
+            yield self.decays
+        finally:
+            self.decays[rows] = hidden
 
 
 def gather(
@@ -111,18 +110,17 @@ def _read(
     measured, air_rows = (np.empty((len(where), len(positions)), np.float32) for where in (inside, outside))
     decays = np.empty_like(measured) if settings.degibbs else measured
 
-    def rows_of(images: Iterable[np.ndarray], where: np.ndarray) -> np.ndarray:
-        return np.array([np.ravel(image, order="F")[where] for image in images]).T
-
-    for part in chunks(len(positions), ECHOES_AT_ONCE):
-        images = [np.asfortranarray(magnitude(signal[..., position])) for position in positions[part]]
-        measured[:, part], air_rows[:, part] = rows_of(images, inside), rows_of(images, outside)
+    def take(echo: tuple[int, Any]) -> int:
+        column, image = echo[0], magnitude(echo[1])
+        measured[:, column], air_rows[:, column] = (image.ravel("F").take(where) for where in (inside, outside))
         if settings.degibbs:
             from t2spectra.spatial.gibbs import remove_ringing
 
-            unring = partial(remove_ringing, mask=mask, plane=scan.space.slice_plane)
-            decays[:, part] = rows_of(in_threads(unring, images, settings.threads), inside)
-        progress("Removing ringing" if settings.degibbs else "Reading", part.stop, len(positions))
+            decays[:, column] = remove_ringing(image, mask, scan.space.slice_plane).ravel("F").take(inside)
+        return column + 1
+
+    for done in in_threads(take, enumerate(signal[..., position] for position in positions), settings.threads):
+        progress("Removing ringing" if settings.degibbs else "Reading", done, len(positions))
     if hasattr(signal, "verify"):  # a file's checksum comes after its last echo, which may not have been read
         signal.verify()
     return measured, decays, air_rows

@@ -1,6 +1,7 @@
 """Turning a request into a plan. Whatever can be refused without reading a voxel is refused here."""
 
 import re
+from collections.abc import Set
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from t2spectra.estimators.base import Method
 
 SLOWEST_WATER_MS = 4000.0
 USUAL_ECHOES = 32
+ADAPTED = {"t2_min_ms", "t2_max_ms", "t2_bins", "chi2_factor"}  # to the scan, unless they are given
 LONGEST_TRAINED = 1024  # echoes that a lab's recipe may have
 
 
@@ -45,8 +47,18 @@ def tissue_of(settings: Settings) -> Tissue:
     return load_tissue(settings.tissue)
 
 
-def first_plan(scan: Scan, protocol: Protocol, settings: Settings, method: Method, given: Calibration | None) -> Plan:
-    """What the user, the header and the method say. The rest is left open, for the scan itself to tell."""
+def first_plan(
+    scan: Scan,
+    protocol: Protocol,
+    settings: Settings,
+    method: Method,
+    given: Calibration | None,
+    named: Set[str] = frozenset(),
+) -> Plan:
+    """What the user, the header and the method say. The rest is left open, for the scan itself to tell.
+
+    `named` are the settings that the user gave, if only at their defaults.
+    """
     tissue = _checked_tissue(settings)
     if not tissue.is_brain and settings.tissue == "brain":  # the model names it, and its first window
         cutoff_ms = settings.cutoff_ms or settings.myelin_cutoff_ms
@@ -68,7 +80,7 @@ def first_plan(scan: Scan, protocol: Protocol, settings: Settings, method: Metho
             f"scan's are {protocol.spacing_ms:g} ms apart from {protocol.first_interval_ms:g}. "
             "Give one for its sequence."
         )
-    plan = Plan(settings, protocol, dict.fromkeys(settings.given, "given"), tissue=tissue)
+    plan = Plan(settings, protocol, dict.fromkeys([*settings.given, *sorted(named & ADAPTED)], "given"), tissue=tissue)
     if settings.method == tissue.method:
         plan = replace(plan, origins=plan.origins | {"method": "default"})
     if protocol.irregular_times_ms:  # plain exponentials, which no pulse shapes
@@ -188,7 +200,7 @@ def _check_exponentials(protocol: Protocol, settings: Settings) -> None:
     advice = "Check them; if these are separate spin echoes, use --method nnls --flip-angle 180, or --tissue any."
     if protocol.is_long:
         advice = "It is fitted with plain exponentials: give --tissue any, with no other method, flip angle or B1 map."
-    raise InputError(f"T{protocol.irregularity[1:]}. {advice}")
+    raise InputError(f"{protocol.irregularity[0].upper()}{protocol.irregularity[1:]}. {advice}")
 
 
 def _echo_positions(text: str | None, count: int) -> list[int]:

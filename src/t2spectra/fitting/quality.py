@@ -87,7 +87,9 @@ def peak_across(distribution: np.ndarray, bins_below: int, across: np.ndarray) -
         across[voxel] = False
         if height * len(bins) < PEAK_FOOT:  # the peak is at least the mean, so most voxels end here
             continue
-        peak = int(np.argmax(bins))
+        peak = 0
+        for k in range(len(bins)):
+            peak = k if bins[k] > bins[peak] else peak
         for k in range(min(peak, bins_below), max(peak, bins_below)):
             height = min(height, bins[k])
         across[voxel] = height >= PEAK_FOOT * bins[peak]

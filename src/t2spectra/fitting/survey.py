@@ -9,6 +9,7 @@ from t2spectra.calibration.scale import is_other_tissue, time_scale
 from t2spectra.core.calibration import Calibration
 from t2spectra.core.errors import InputError
 from t2spectra.core.noise import NoiseModel
+from t2spectra.core.parallel import thinning
 from t2spectra.core.plan import Plan
 from t2spectra.core.pulses import HIGHEST_ANGLE_DEG
 from t2spectra.core.scan import Scan
@@ -50,12 +51,12 @@ def survey(
     scan: Scan, plan: Plan, gathered: Gathered, method: Method, given: Calibration | None, peers: Calibration | None
 ) -> Surveyed:
     """Its plan is final."""
-    found = inspect(scan, plan, gathered, method)
+    found = examine(scan, plan, gathered, method)
     for _ in range(MOST_ERRATIC):
         echo = found.evidence.erratic_echo() if found.evidence and plan.settings.calibration != "none" else None
         if echo is None or not (fewer := found.without({echo: "erratic across the image"}, method)):
             break
-        found = inspect(scan, fewer.plan, fewer.gathered, method)
+        found = examine(scan, fewer.plan, fewer.gathered, method)
     plan, notes = _calibrated(found.plan, found.evidence, given)
     if found.noise is None:
         plan = plan.overruled(spatial=False)
@@ -85,7 +86,7 @@ def _with_angles(found: Surveyed, plan: Plan) -> Gathered:
     return replace(gathered, angles_deg=np.where(np.isnan(given), angles_deg, given))
 
 
-def inspect(scan: Scan, plan: Plan, gathered: Gathered, method: Method) -> Surveyed:
+def examine(scan: Scan, plan: Plan, gathered: Gathered, method: Method) -> Surveyed:
     """The noise, and the evidence for a calibration."""
     found, settings = Surveyed(plan, gathered), plan.settings
     if scan.is_image and (common := gathered.unknown.common(len(gathered.decays))):
@@ -98,7 +99,7 @@ def inspect(scan: Scan, plan: Plan, gathered: Gathered, method: Method) -> Surve
         with found.gathered.complete_decays() as whole:
             noise = survey_noise(whole, *place, plan.protocol, settings.coils, settings.threads, found.gathered.air)
     if noise is None:
-        coils = settings.coils or (0 if is_signed(decays[:: len(decays) // 5000 + 1]) else 1)
+        coils = settings.coils or (0 if is_signed(decays[thinning(len(decays), 5000)]) else 1)
         return replace(found, plan=replace(plan, noise=NoiseModel(coils)))
     plan = replace(plan, noise=NoiseModel(noise.coils, noise.thermal_share)).settle(
         "estimated", coils=noise.coils or None
@@ -123,8 +124,8 @@ def _calibrated(plan: Plan, evidence: "Evidence | None", given: Calibration | No
     asked, notes = plan.settings.calibration, []
     if given:
         is_other_kind = plan.settings.slice_profile not in ("auto", given.slice_profile)
-        found = evidence.under(given) if evidence else None if is_other_kind else given
-        if found:
+        unchecked = None if is_other_kind else given
+        if found := evidence.under(given) if evidence else unchecked:
             return replace(plan, calibration=found), []
         if evidence is None:
             kind = "2-D slices" if given.slice_pulses else "hard pulses"
@@ -132,7 +133,7 @@ def _calibrated(plan: Plan, evidence: "Evidence | None", given: Calibration | No
         asked, notes = "scan", [_CONTRADICTED]
     if evidence is None and asked == "scan":
         asked, notes = "none", [_UNCALIBRATED]
-    plan = replace(plan.overruled(calibration=asked), calibration=evidence.calibration() if evidence else None)
+    plan = replace(plan.overruled(calibration=asked), calibration=evidence.calibration if evidence else None)
     if plan.calibration and plan.settings.method == "network":
         plan = plan.settle("estimated", slice_profile=plan.calibration.slice_profile)
     return plan, notes

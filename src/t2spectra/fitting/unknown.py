@@ -52,7 +52,8 @@ def find_unknown(decays: np.ndarray) -> Unknown:
     # One zero in mid-train is known by its neighbours, however low the train ends.
     amid = np.minimum(np.roll(decays[with_zero], 1, 1), np.roll(decays[with_zero], -1, 1)) > 20 * np.abs(least[:, None])
     # Where weak echoes are blanked, those that escaped after the first did so by their noise.
-    zeros = np.where(zeros[:, -1:], np.logical_or.accumulate(zeros, 1), zeros) & is_sudden[:, None] | zeros & amid
+    tails = np.where(zeros[:, -1:], np.logical_or.accumulate(zeros, 1), zeros)
+    zeros = (tails & is_sudden[:, None]) | (zeros & amid)
 
     rows = np.union1d(at_top, with_zero[zeros.any(1)])
     blanked = np.zeros((len(rows), decays.shape[1]), bool)

@@ -5,6 +5,7 @@ import numpy as np
 from t2spectra.calibration.scale import CLINICAL_T, SHORTEST_CLINICAL_T2_MS
 from t2spectra.core.checks import HEADLINES, Check, Grade, graded, overall
 from t2spectra.core.outputs import FLAG_MEANINGS, OUTPUTS, Flag
+from t2spectra.core.parallel import thinning
 from t2spectra.core.protocol import MAX_PULSES
 from t2spectra.core.result import Result
 from t2spectra.fitting.regions import SHARED_ERROR
@@ -37,7 +38,7 @@ def percentile(values: np.ndarray, percent: float = 50) -> float:
 
 def tissue_rows(result: Result) -> np.ndarray:
     """A sample of the rows that are not mostly fluid or fat; of all rows, if hardly any is."""
-    rows = np.arange(0, len(result.voxels["flags"]), len(result.voxels["flags"]) // SAMPLE + 1)
+    rows = np.r_[thinning(len(result.voxels["flags"]), SAMPLE)]
     aside = next((result.voxels[name] for name in _NOT_TISSUE if name in result.voxels), None)
     tissue = rows if aside is None else rows[~(aside[rows] > 0.5)]
     return tissue if len(tissue) > 0.01 * len(rows) else rows
@@ -189,7 +190,7 @@ def _echoes(result: Result, worst: float, snr: float) -> Check:
 
 def _flags(result: Result, share: float) -> Check:
     counts = sorted(result.flag_counts().items(), key=lambda item: -item[1])
-    reasons = "; ".join(f"{FLAG_MEANINGS[flag].partition(':')[0]}: {count:,}" for flag, count in counts if count)
+    reasons = "; ".join(f"{FLAG_MEANINGS[flag].partition(':')[0]} ({count:,})" for flag, count in counts if count)
     total = len(result.voxels["flags"])
     if result.space.is_image:
         whole, kind = "the tissue", "voxel"
@@ -197,7 +198,9 @@ def _flags(result: Result, share: float) -> Check:
     else:
         whole, kind, advice = "the decays", "decay", "The table's flags column tells which."
     among = f"{total:,} {kind}{'s' * (total != 1)}"
-    finding = f"Flagged: {_share(share)} of {whole} (in {among}, {reasons})." if reasons else f"No flags in {among}."
+    finding = (
+        f"Flagged: {_share(share)} of {whole}. Among all {among}: {reasons}." if reasons else f"No flags in {among}."
+    )
     return Check("flags", "Flagged", _share(share), graded(share, FLAGGED_SHARE), finding, advice)
 
 

@@ -32,12 +32,15 @@ def node_trains(protocol: Protocol, t2_ms: ArrayLike, physics: Physics = TEXTBOO
     return echo_trains(protocol, t2_ms, pulses_deg, physics.t1_at(t2_ms), across)
 
 
-def node_weights(angles_deg: np.ndarray, pulses: Pulses) -> np.ndarray:
-    """How much of each of the `node_trains` is in the train at each angle: (angles, nodes)."""
+def node_weights(angles_deg: np.ndarray, pulses: Pulses, uneven_nodes: bool = False) -> np.ndarray:
+    """How much of each of the `node_trains` is in the train at each angle: (angles, nodes).
+
+    With `uneven_nodes`, they are those of a later ratio other than 1, even if these pulses are even.
+    """
     excited = slices.excited(pulses.profile, angles_deg)
     shares = excited.real[:, None]
     a, b = slices.refocused(pulses.profile, angles_deg * pulses.later_ratio)
-    if pulses.later_ratio != 1:
+    if uneven_nodes or pulses.later_ratio != 1:
         # A phase that all pulses share is lost among the crushers; only the first pulse's departure from it acts.
         first_a, first_b = slices.refocused(pulses.profile, angles_deg)
         relative = first_a * np.exp(-1j * np.angle(a))

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from t2spectra.core.compiled import kernel
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import T1_MS
+from t2spectra.physics.exponentials import exponentials
 
 
 def echo_trains(
@@ -20,7 +21,7 @@ def echo_trains(
     t2 = np.atleast_1d(np.asarray(t2_ms, float))
     pulses = np.atleast_2d(np.radians(np.asarray(pulses_deg, float)))
     if protocol.irregular_times_ms:
-        return np.tile(np.exp(-protocol.echo_times_ms / t2[:, None]), (len(pulses), 1, 1))
+        return np.tile(exponentials(protocol.echo_times_ms, t2), (len(pulses), 1, 1))
     half_intervals = np.full(protocol.echo_numbers[-1], protocol.spacing_ms / 2)
     half_intervals[0] = protocol.first_interval_ms / 2
     to_echo = np.exp(-half_intervals[:, None] / t2)
@@ -45,7 +46,9 @@ def _phase_graph(
     trains, count, width = echoes.shape
     dephasing, rephasing, longitudinal = states[0], states[1], states[2]
     for train in range(trains):
-        states.fill(0.0)
+        for k in range(len(dephasing)):
+            for t in range(width):
+                dephasing[k, t] = rephasing[k, t] = longitudinal[k, t] = 0.0
         for t in range(width):
             dephasing[0, t] = to_echo[0, t]
         for n in range(count):

@@ -49,6 +49,14 @@ def magnitude_variance(mean: np.ndarray, coils: int) -> np.ndarray:
     return _looked_up(_variance_table(coils), mean, 1.0) if coils else np.ones_like(mean)
 
 
+def channel_noise(scatter: np.ndarray, means: np.ndarray, coils: int) -> np.ndarray:
+    """The noise that makes magnitudes with these `means` (voxels, echoes) scatter so much."""
+    noise = scatter
+    for _ in range(3):
+        noise = scatter / np.sqrt(magnitude_variance(means / noise[:, None], coils).mean(1))
+    return noise
+
+
 @cache
 def _variance_table(coils: int) -> np.ndarray:
     return np.interp(_TABULATED_MEANS, *_moments(coils)[1:])

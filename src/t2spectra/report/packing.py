@@ -20,13 +20,17 @@ def pack(values: np.ndarray, step: float, differences: int = 1, log: bool = Fals
     """
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         steps = (np.log(values) if log else values).ravel() / step
-    finite = np.isfinite(steps)
-    whole = np.rint(np.clip(np.where(finite, steps, 0), -_LIMIT, _LIMIT)).astype(np.int32)
-    missing = int(whole.min(initial=0)) - 1
-    whole[~finite] = missing
+    unknown = ~np.isfinite(steps)
+    steps[unknown] = 0
+    whole = np.rint(steps.clip(-_LIMIT, _LIMIT, out=steps), out=steps).astype(np.int32)
+    del steps  # a page's curves are as large as several maps
+    missing = whole[unknown] = int(whole.min(initial=0)) - 1
     for _ in range(differences):
-        whole = np.diff(whole, prepend=np.int32(0))
-    folded = ((whole << 1) ^ (whole >> 31)).astype("<u4")  # 0, -1, 1, -2, ... become 0, 1, 2, 3, ...
+        whole[1:] -= whole[:-1]
+    signs = whole >> 31
+    whole <<= 1
+    whole ^= signs  # 0, -1, 1, -2, ... become 0, 1, 2, 3, ...
+    folded = whole.astype("<i4", copy=False).view("<u4")
     width = max((int(folded.max(initial=0)).bit_length() + 7) // 8, 1)
     planes = folded.view(np.uint8).reshape(-1, 4).T[:width]
     # Noise has no repeats to find, so run lengths and Huffman codes do as well as a search, and much sooner.

@@ -60,7 +60,7 @@ def write_report(
         "windows": [{"name": name, "up_to_ms": end} for name, end in _windows(result).items()],
         "echo_misfit": listed(shown.echo_misfit),
         "echo_misfit_limit": verdict.echo_misfit_limits(result)[0],
-        "flagged_share": float(np.mean(result.voxels["flags"] != 0)),
+        "flagged_share": verdict.quality_figures(result)["flagged_share"],
         "histograms": _histograms(result),
     }
     if shown is not result:

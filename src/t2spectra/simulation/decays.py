@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from t2spectra.core.compiled import kernel
+from t2spectra.core.lanes import scratch
 from t2spectra.core.protocol import Protocol
 from t2spectra.core.pulses import TEXTBOOK, Physics, SliceProfile
 from t2spectra.physics.dictionary import cubic_weights, node_trains, node_weights
 from t2spectra.simulation.pools import Pools
 
-T2_NODES_MS = np.geomspace(0.7, 12_000, 56)
+T2_NODES = 56
+T2_NODES_MS = np.geomspace(0.7, 12_000, T2_NODES)
 _STEPS_PER_NODE = 4096
 _CUBIC = cubic_weights((np.arange(_STEPS_PER_NODE) + 0.5) / _STEPS_PER_NODE)[1].astype(np.float32)
 _POINTS, _SHARES = np.polynomial.hermite_e.hermegauss(5)
@@ -57,21 +59,20 @@ def _integrate(
     echoes: np.ndarray,
 ) -> None:
     """Gauss-Hermite quadrature over each pool, gathered on the T2 nodes so that each train is added once."""
-    nodes = len(T2_NODES_MS)
     per_log = 1 / np.log(T2_NODES_MS[1] / T2_NODES_MS[0])
-    mass = np.zeros(nodes, np.float32)
+    mass = scratch(T2_NODES, np.float32)
     for voxel in range(len(echoes)):
         for pool in range(fraction.shape[1]):
             for point in range(len(_POINTS) if fraction[voxel, pool] > 0 else 0):
                 t2 = max(t2_ms[voxel, pool] + _POINTS[point] * width_ms[voxel, pool], T2_NODES_MS[0])
-                position = min(max(np.log(t2 / T2_NODES_MS[0]) * per_log, 1.0), nodes - 2.001)
+                position = min(max(np.log(t2 / T2_NODES_MS[0]) * per_log, 1.0), T2_NODES - 2.001)
                 share = np.float32(fraction[voxel, pool] * _SHARES[point] / np.sqrt(2 * np.pi))
                 step = int(position * _STEPS_PER_NODE)
                 for k in range(4):
                     mass[step // _STEPS_PER_NODE - 1 + k] += share * _CUBIC[step % _STEPS_PER_NODE, k]
         row = int(rows[voxel])
         above, beyond = min(row + 1, len(table) - 1), np.float32(rows[voxel] - row)
-        for node in range(nodes):
+        for node in range(T2_NODES):
             if mass[node] != 0:
                 far = mass[node] * beyond
                 near, mass[node] = mass[node] - far, 0

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from t2spectra.solvers import lanes
+from t2spectra.core import lanes
+from t2spectra.core.lanes import WIDTH, subroutine
 from t2spectra.solvers.cholesky import TINY, System, extend, factor, product, solve_factored
-from t2spectra.solvers.lanes import WIDTH, subroutine
 
 STEPS_PER_COLUMN = 30
 

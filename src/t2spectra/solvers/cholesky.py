@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from t2spectra.solvers import lanes
-from t2spectra.solvers.lanes import WIDTH, subroutine
+from t2spectra.core import lanes
+from t2spectra.core.lanes import WIDTH, subroutine
 
 RIDGE = 1e-14  # relative to the diagonal: about its rounding error, and enough to factor dependent columns
 TINY = 1e-300

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from t2spectra.solvers import lanes
+from t2spectra.core import lanes
+from t2spectra.core.lanes import WIDTH, subroutine
 from t2spectra.solvers.cholesky import System, factor, inverse_form, product, solve_factored
-from t2spectra.solvers.lanes import WIDTH, subroutine
 
 MAX_RANK = WIDTH - 1  # so that a row of the system, with y, is one vector
 TRUNCATION = 1e-12  # of the largest diagonal entry of AᵀA

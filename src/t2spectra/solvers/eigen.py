@@ -3,7 +3,7 @@
 import numpy as np
 
 from t2spectra.core.compiled import kernel
-from t2spectra.solvers.lanes import add_scaled, store, vectors_of
+from t2spectra.core.lanes import add_scaled, scratch, store, vectors_of
 
 TOGETHER = 16  # matrices, one in each lane of a vector
 SWEEPS = 8  # for 12 x 12, with eigenvalues up to a million times apart
@@ -28,7 +28,8 @@ def eigenpairs(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _make_orthogonal(groups: np.ndarray) -> None:
     """Rotate pairs of rows in `groups` (groups, rows, columns, lanes) until each matrix's rows are orthogonal."""
     size = groups.shape[1]
-    gap, overlap, cosine, sine = np.empty((4, TOGETHER), np.float32)
+    gap, overlap = scratch(TOGETHER, np.float32), scratch(TOGETHER, np.float32)
+    cosine, sine = scratch(TOGETHER, np.float32), scratch(TOGETHER, np.float32)
     one, two = np.float32(1), np.float32(2)
     for group in range(len(groups)):
         for _ in range(SWEEPS):

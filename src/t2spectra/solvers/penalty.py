@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from t2spectra.core.lanes import integer, keep_loops_plain, subroutine
 from t2spectra.solvers.active_set import ActiveSet
-from t2spectra.solvers.lanes import integer, keep_loops_plain, subroutine
 
 PEAK_WIDTH = 1 / 14  # of the columns
 FREE = 1e-9  # stands in for the zero singular values of L

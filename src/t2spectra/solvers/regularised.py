@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from t2spectra.core import lanes
 from t2spectra.core.compiled import kernel
-from t2spectra.solvers import lanes, rules
+from t2spectra.core.lanes import WIDTH, subroutine
+from t2spectra.solvers import rules
 from t2spectra.solvers.active_set import ActiveSet, minimise
 from t2spectra.solvers.cholesky import System, inverse_form
 from t2spectra.solvers.dual import FINAL, GUIDING, Dual, compress, set_signal, solve_dual
-from t2spectra.solvers.lanes import WIDTH, subroutine
 from t2spectra.solvers.penalty import Penalty, generalised_singular_values, measure_roughness, penalise
 from t2spectra.solvers.rules import Goal, Point, Rule, Search
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from t2spectra.core.lanes import keep_loops_plain, subroutine
 from t2spectra.solvers.cholesky import TINY
-from t2spectra.solvers.lanes import keep_loops_plain, subroutine
 
 EXACT = 1e-13  # a misfit below this share of |b|² is rounding error
 MISFIT_TOLERANCE = 1e-3  # of the growth that is asked for

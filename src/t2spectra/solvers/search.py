@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from t2spectra.core import lanes
 from t2spectra.core.compiled import kernel
-from t2spectra.solvers import lanes
+from t2spectra.core.lanes import subroutine
 from t2spectra.solvers.active_set import ActiveSet, minimise
 from t2spectra.solvers.cholesky import TINY, System
-from t2spectra.solvers.lanes import subroutine
 from t2spectra.solvers.spans import ridge_spans
 
 GUESS_RANK = 8

@@ -3,9 +3,9 @@
 import numpy as np
 
 from t2spectra.core.compiled import kernel
+from t2spectra.core.lanes import add_scaled, dot, scratch, store, unsigned
 from t2spectra.core.parallel import chunks, in_threads
-from t2spectra.solvers.lanes import add_scaled, dot, store, unsigned
-from t2spectra.spatial.lattice import COMPONENTS, Lattice, load_components, no_components
+from t2spectra.spatial.lattice import COMPONENTS, ROWS_AT_ONCE, Lattice, load_components, no_components
 
 # tools/calibrate_spatial.py checks these constants.
 REACH = 2.2  # standard deviations of the noise, for each direction kept
@@ -24,7 +24,7 @@ def smooth_alike(cleaned: np.ndarray, noise: np.ndarray, lattice: Lattice, threa
         own = cleaned[rows], reach[rows], lattice.position[rows]
         _average(cleaned, lattice.row, lattice.count, offsets, closeness, *own, smooth[rows])
 
-    list(in_threads(work, chunks(len(cleaned), 2**15), threads))
+    list(in_threads(work, chunks(len(cleaned), ROWS_AT_ONCE), threads))
     return smooth
 
 
@@ -41,7 +41,7 @@ def _average(
     smooth: np.ndarray,
 ) -> None:
     shape = unsigned(row.shape[0]), unsigned(row.shape[1]), unsigned(row.shape[2])  # so that -1 lies beyond it too
-    others, near, weights = np.empty(32, np.uint32), np.zeros(32, np.float32), np.zeros(32, np.float32)
+    others, near, weights = scratch(32, np.uint32), scratch(32, np.float32), scratch(32, np.float32)
     for voxel in range(len(own)):
         centre, found = load_components(own, (voxel, 0)), 0
         for n in range(len(offsets)):

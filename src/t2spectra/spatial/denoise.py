@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from t2spectra.core.parallel import Progress, chunks, no_progress
+from t2spectra.core.parallel import Progress, chunks, in_threads, no_progress
 from t2spectra.core.protocol import Protocol
 from t2spectra.physics.magnitude import without_floor
 from t2spectra.spatial.bilateral import smooth_alike
-from t2spectra.spatial.lattice import COMPONENTS, Lattice
+from t2spectra.spatial.lattice import COMPONENTS, ROWS_AT_ONCE, Lattice
 from t2spectra.spatial.local_pca import independent_voxels, local_pca, noise_left
 from t2spectra.spatial.survey import LEAST_VOXELS, Survey, survey_noise
 
@@ -76,8 +76,11 @@ def denoise_surveyed(
     basis = np.zeros((COMPONENTS, echoes), np.float32)
     basis[:echoes] = survey.directions.T[:COMPONENTS]
     values = np.empty((len(decays), COMPONENTS), np.float32)
-    for rows in chunks(len(decays), 2**15):
+
+    def project(rows: slice) -> None:
         values[rows] = np.where(usable[rows, None], decays[rows], 0) @ basis.T / unit
+
+    list(in_threads(project, chunks(len(decays), ROWS_AT_ONCE), threads))
     pyramid = _Pyramid(survey.correlation, min(COMPONENTS, echoes), threads)
     cleaned = pyramid.clean(values, level**2, lattice, np.ones(3, int), COARSER_SCALES)
     progress("Denoising", 1, 2)

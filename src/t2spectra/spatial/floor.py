@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from t2spectra.core.parallel import thinning
 from t2spectra.physics.magnitude import magnitude_variance, noise_floor
 
 COIL_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 64)  # no finer than tissue can tell
@@ -17,7 +18,7 @@ EVIDENCE = 3.0  # standard errors by which tissue must favour several coils over
 def air_voxels(first_echo: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """A mask of up to `AIR_SAMPLE` voxels outside `mask` that are dim, but not blanked, and so may be air."""
     inside = first_echo[mask]
-    inside = np.append(inside[:: len(inside) // AIR_SAMPLE + 1], 0)  # never empty
+    inside = np.append(inside[thinning(len(inside), AIR_SAMPLE)], 0)  # never empty
     bright = np.percentile(np.nan_to_num(inside, nan=0, posinf=0, neginf=0), 75)
     candidates = np.flatnonzero(~mask & (first_echo != 0) & (np.abs(first_echo) < bright / 2))
     air = np.zeros(mask.shape, bool)

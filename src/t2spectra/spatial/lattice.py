@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from t2spectra.core.compiled import kernel
+from t2spectra.core.lanes import add_scaled, scratch, store, unsigned, vectors_of
+from t2spectra.core.parallel import thinning
 from t2spectra.core.space import slice_plane
-from t2spectra.solvers.lanes import add_scaled, store, unsigned, vectors_of
 
 COMPONENTS = 12  # of a decay, held as one vector; shorter trains are padded with zeros
 no_components, load_components = vectors_of(np.float32, COMPONENTS)
 SAMPLE = 20_000  # pairs, which give a median to 1%
+ROWS_AT_ONCE = 2**15  # for each job of a thread
 THICK = 2.0  # voxels this many times longer along an axis have no near neighbours along it
 
 
@@ -44,7 +46,7 @@ class Lattice:
 
     def pairs(self, axis: int, distance: int) -> tuple[np.ndarray, np.ndarray]:
         """An even sample of rows, and the rows that lie `distance` further along `axis`; neither is broken."""
-        rows = np.arange(0, len(self.count), len(self.count) // SAMPLE + 1)
+        rows = np.r_[thinning(len(self.count), SAMPLE)]
         shifted = self.position[rows] + distance * np.eye(3, dtype=int)[axis]
         others = np.where((shifted < self.row.shape).all(1), self.row[*(shifted % self.row.shape).T], -1)
         paired = (others >= 0) & (self.count[rows] > 0) & (self.count[others] > 0)
@@ -53,7 +55,8 @@ class Lattice:
     def coarser(self, factors: np.ndarray) -> tuple["Lattice", np.ndarray]:
         """The lattice of blocks of this size, and the block of each row."""
         shape = -(-np.array(self.row.shape) // factors)
-        cell = np.ravel_multi_index(tuple((self.position // factors.astype(np.int32)).T), shape)
+        x, y, z = (np.arange(self.row.shape[axis]) // factors[axis] for axis in range(3))
+        cell = np.add.outer(np.int32(np.add.outer(x * shape[1], y) * shape[2]), np.int32(z))[self.row >= 0]
         occupied = np.bincount(cell, minlength=shape.prod()) > 0
         parent = (np.cumsum(occupied) - 1)[cell]
         count = np.bincount(parent, self.count)
@@ -84,7 +87,7 @@ def _add_to_blocks(values: np.ndarray, count: np.ndarray, parent: np.ndarray, su
 def _add_interpolated(
     values: np.ndarray, row: np.ndarray, count: np.ndarray, position: np.ndarray, halved: np.ndarray, onto: np.ndarray
 ) -> None:
-    blocks, weights = np.empty(8, np.int32), np.empty(8, np.float32)
+    blocks, weights = scratch(8, np.int32), scratch(8, np.float32)
     for voxel in range(len(onto)):
         x, y, z = position[voxel, 0], position[voxel, 1], position[voxel, 2]
         found, total = 0, np.float32(1e-30)

@@ -6,9 +6,9 @@ An edge or a lesion is such a direction, so it stays sharp while all others are 
 import numpy as np
 
 from t2spectra.core.compiled import kernel
+from t2spectra.core.lanes import add_scaled, dot, scratch, store, unsigned
 from t2spectra.core.parallel import chunks, in_threads
 from t2spectra.solvers.eigen import eigenpairs
-from t2spectra.solvers.lanes import add_scaled, dot, store
 from t2spectra.spatial.lattice import COMPONENTS, Lattice, load_components, no_components
 
 # tools/calibrate_spatial.py checks these constants, and derives those of `noise_left`.
@@ -17,6 +17,8 @@ BAND = 24  # voxels along the first axis, for each job
 RAMP = 0.15  # of the edge; a step there would let rounding change the result
 LEAST_KEPT = 0.3  # directions' worth of error in a patch that kept none
 MEAN_NOISE = 0.4  # the share of a patch mean's noise that the coarser scales leave
+MOST_MEMBERS = 5**3
+MOST_VALUES = MOST_MEMBERS * COMPONENTS
 
 
 def above_noise(eigenvalues: np.ndarray, aspect: np.ndarray) -> np.ndarray:
@@ -102,7 +104,7 @@ def _patch_moments(
     spreads: np.ndarray,
 ) -> None:
     """Each box's mean, its covariance in units of its noise, its number of voxels, and their mean squared distance."""
-    members, centred = np.empty(128, np.uint32), np.empty((128, COMPONENTS), np.float32)
+    members, centred = scratch(MOST_MEMBERS, np.uint32), scratch(MOST_VALUES, np.float32)
     for patch in range(len(boxes)):
         found, total, noise, mean = 0, np.float32(1e-30), np.float32(1e-30), no_components()
         for x in range(boxes[patch, 0], boxes[patch, 3]):
@@ -120,12 +122,14 @@ def _patch_moments(
         for n in range(found):
             difference = add_scaled(load_components(values, (members[n], 0)), -1, mean)
             spreads[patch] += count[members[n]] / total * dot(difference, difference)
-            store(centred, (n, 0), add_scaled(no_components(), np.sqrt(count[members[n]] * per_noise), difference))
+            scale = np.sqrt(count[members[n]] * per_noise)
+            store(centred, COMPONENTS * n, add_scaled(no_components(), scale, difference))
         for j in range(0, COMPONENTS, 2):  # two sums at once, so that neither waits for its last term
             one = other = no_components()
             for n in range(found):
-                member = load_components(centred, (n, 0))
-                one, other = add_scaled(one, centred[n, j], member), add_scaled(other, centred[n, j + 1], member)
+                member, at = load_components(centred, COMPONENTS * n), unsigned(COMPONENTS * n + j)
+                one = add_scaled(one, centred[at], member)
+                other = add_scaled(other, centred[at + unsigned(1)], member)
             store(covariances, (patch, j, 0), one)
             store(covariances, (patch, j + 1, 0), other)
 

@@ -7,17 +7,18 @@ between voxels a few apart give the variance, and those between adjacent voxels 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from t2spectra.core.compiled import kernel
-from t2spectra.core.parallel import chunks, in_threads
+from t2spectra.core.parallel import chunks, in_threads, thinning
 from t2spectra.spatial.floor import air_voxels, coils_in_air, coils_in_tissue, variance_left
-from t2spectra.spatial.lattice import Lattice
+from t2spectra.spatial.lattice import ROWS_AT_ONCE, Lattice
 from t2spectra.spatial.strays import stray_voxels
 
 BLOCK = 4  # voxels along each side of the blocks in which statistics are gathered
 FAR = 4  # voxels: interpolation leaves no correlation at this distance
 SAMPLES = 2500  # behind each value of the map, which makes it good to 1 / sqrt(2 x 2500) = 1.4%
+REACH = 5  # widths of the smoothing window, beyond which its weights are under 4e-6
+STRIP = 256  # places smoothed at once, so that the weights do not grow with the square of an axis
 LEAST_PAIRS = 8  # with 20 quiet directions, they give the level to 6%
 BLOCK_ECHOES = 100_000  # the most from which coils are counted, which bounds the time
 
@@ -50,7 +51,7 @@ def estimate_noise(
         with np.errstate(invalid="ignore", over="ignore"):  # broken voxels, which are never looked at
             np.matmul(decays[rows], quiet / np.float32(unit), out=residual[rows])
 
-    list(in_threads(project, chunks(len(decays), 2**15), threads))
+    list(in_threads(project, chunks(len(decays), ROWS_AT_ONCE), threads))
     factors = np.where(np.isin(range(3), lattice.plane), BLOCK, 1)
     blocks, parent = lattice.coarser(factors)
     stray = stray_voxels(residual, tissue, blocks, parent)
@@ -64,7 +65,7 @@ def estimate_noise(
         return sums
 
     steps = [(axis, FAR) for axis in lattice.plane] + [(axis, 1) for axis in range(3)]
-    far_one, far_other, *adjacent = in_threads(differences, steps, threads if len(decays) > 2**15 else 1)
+    far_one, far_other, *adjacent = in_threads(differences, steps, threads if len(decays) > ROWS_AT_ONCE else 1)
     energy, pairs = far_one + far_other
     if pairs.sum() < LEAST_PAIRS:
         return None
@@ -79,7 +80,7 @@ def estimate_noise(
     correlation = np.array([np.median(values) if len(values) else 0 for values in likeness]).clip(0, 0.9)
 
     means = lattice.block_means(decays, parent, blocks) / np.float32(unit)
-    some = np.flatnonzero(blocks.count)[:: len(means) // 1000 + 1]
+    some = np.flatnonzero(blocks.count)[thinning(len(means), 1000)]
     if coils is None and air is not None:
         coils = coils_in_air(air / np.float32(unit), means[some], variance[some], quiet)
     if coils is None:  # a generous mask holds air of its own
@@ -136,17 +137,22 @@ class _Smoother:
         target = at or self._blocks
         sums = np.zeros((2, *self._blocks.row.shape))
         sums[:, self._blocks.row >= 0] = top, bottom
-        reach = int(4.3 * self._width / BLOCK) + 1  # blocks, beyond which weights are under 1e-4
-        wanted = np.arange(BLOCK) - (BLOCK - 1) / 2 if at else np.zeros(1)  # voxels from a block's centre
-        weights = np.exp(-(((np.arange(-reach, reach + 1)[:, None] * BLOCK - wanted) / self._width) ** 2) / 2)
         for axis in self._plane:
-            lines = np.pad(sums.swapaxes(axis + 1, 3), [(0, 0)] * 3 + [(reach, reach)])
-            lines = np.tensordot(sliding_window_view(lines, len(weights), axis=3), weights, 1)
-            sums = lines.reshape(*lines.shape[:3], -1)[..., : target.row.shape[axis]].swapaxes(axis + 1, 3)
+            centres = BLOCK * np.arange(sums.shape[axis + 1]) + (BLOCK - 1) / 2
+            wanted = np.arange(at.row.shape[axis]) if at else centres
+            lines = sums.swapaxes(axis + 1, 3)
+            strips = [self._averages(lines, centres, wanted[strip]) for strip in chunks(len(wanted), STRIP)]
+            sums = (np.concatenate(strips, 3) if strips[1:] else strips[0]).swapaxes(axis + 1, 3)
         inside = target.row >= 0
         # A voxel with no pairs around it takes the image's typical value.
         typical = np.median(top[bottom > 0] / bottom[bottom > 0])
         return np.asarray((sums[0][inside] + 0.01 * typical) / (sums[1][inside] + 0.01))
+
+    def _averages(self, lines: np.ndarray, centres: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """Along the last axis, whose blocks lie at `centres`, at the `wanted` places."""
+        near = slice(*np.searchsorted(centres, wanted[[0, -1]] + REACH * self._width * np.array([-1, 1])))
+        widths = np.abs(centres[near, None] - wanted) / self._width
+        return np.tensordot(lines[..., near], np.exp(-(np.minimum(widths, REACH) ** 2) / 2) * (widths < REACH), 1)
 
 
 @kernel

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from t2spectra.core.parallel import thinning
 from t2spectra.core.protocol import Protocol
 from t2spectra.physics.dictionary import dictionary
 from t2spectra.physics.magnitude import is_signed
@@ -51,7 +52,7 @@ def survey_noise(
     usable &= norms < 1e4 * typical
     lattice = Lattice.of(mask, usable, voxel_size_mm)
 
-    every = slice(None, None, len(decays) // 30_000 + 1)
+    every = thinning(len(decays), 30_000)
     sample = decays[every][usable[every]] / np.maximum(norms[every][usable[every]], typical)[:, None]
     directions = _principal_directions(sample, protocol)
     # Real-valued tissue may stay above zero throughout, but half of its air does not.
@@ -96,7 +97,8 @@ def _principal_directions(sample: np.ndarray, protocol: Protocol) -> np.ndarray:
 
 @lru_cache(maxsize=4)
 def _any_tissue_moment(protocol: Protocol) -> np.ndarray:
-    t2_ms = np.geomspace(protocol.echo_times_ms[0] / 2, 10 * protocol.echo_times_ms[-1], 12)
+    times_ms = protocol.echo_times_ms
+    t2_ms = np.geomspace(times_ms[times_ms > 0][0] / 2, 10 * times_ms[-1], 12)
     trains = dictionary(protocol, t2_ms, [100, 130, 155, 180]).reshape(-1, protocol.echoes)
     trains /= np.linalg.norm(trains, axis=1, keepdims=True)
     return np.asarray(trains.T @ trains / len(trains))

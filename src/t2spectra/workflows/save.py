@@ -1,6 +1,8 @@
 """Saves a result, in a folder of its own or in a BIDS dataset: maps, tables of regions, the report and the record."""
 
+import operator
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +10,7 @@ import numpy as np
 
 from t2spectra.core.errors import InputError
 from t2spectra.core.outputs import OUTPUTS
-from t2spectra.core.parallel import Progress, no_progress
+from t2spectra.core.parallel import Progress, in_threads, no_progress
 from t2spectra.core.paths import expanded
 from t2spectra.core.result import Result
 from t2spectra.io.destination import Destination
@@ -93,10 +95,15 @@ def write_fit(
     names = _wanted(result.voxels, distribution)
     of_anatomy, about_anatomy = anatomy_parts(placement, result, files)
     with destination.writing(describe(result, names, files) | about_anatomy | dict(more_record or {})) as staging:
-        files.write(result, staging, names, progress)
         if result.calibration:
             write_calibration(result.calibration, staging / files.name(CALIBRATION))
-        write_findings(result, staging, files, regions, placement, report, {**of_anatomy, **(further or {})}, progress)
+        # The report is mostly one thread's work, so it is made beside the maps.
+        others = {**of_anatomy, **(further or {})}
+        jobs: list[Callable[[], None]] = [
+            partial(files.write, result, staging, names, progress),
+            partial(write_findings, result, staging, files, regions, placement, report, others),
+        ]
+        list(in_threads(operator.call, jobs, result.settings.threads))
 
 
 def anatomy_parts(placement: Placement | None, result: Result, files: FitFiles) -> tuple[Further, dict[str, Any]]:
@@ -117,7 +124,6 @@ def write_findings(
     placement: Placement | None,
     report: bool,
     further: Further,
-    progress: Progress,
 ) -> None:
     """All that follows from the maps."""
     if regions is not None:
@@ -127,7 +133,6 @@ def write_findings(
     if report:
         from t2spectra.report.page import write_report
 
-        progress("Writing the report", 0, 1)
         outlines = placement.outlines(result.mask.shape) if placement else None
         write_report(result, staging / files.name(REPORT), regions, outlines=outlines, study=files.study_page)
     for name, write in further.items():

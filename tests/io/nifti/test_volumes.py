@@ -80,3 +80,9 @@ def test_volumes_come_in_any_order_within_the_memory_allowed(tmp_path_factory, o
         for index in order:
             np.testing.assert_array_equal(file.read(index), signal[..., index])
             assert len(file._kept) <= volumes._MOST_KEPT_BYTES
+
+
+def test_a_name_that_starts_with_a_tilde_is_a_name(tmp_path, monkeypatch):
+    write_nifti(tmp_path / "~$scan.nii", echoes())
+    monkeypatch.chdir(tmp_path)
+    np.testing.assert_allclose(load("~$scan.nii").signal, echoes(), rtol=1e-6)

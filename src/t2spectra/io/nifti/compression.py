@@ -1,15 +1,13 @@
 """A gzip file whose blocks are made and compressed on several threads."""
 
 import struct
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from isal import isal_zlib
 
-from t2spectra.core.parallel import thread_count
+from t2spectra.core.parallel import in_threads
 
 Block = Callable[[], Any]
 """Makes the next bytes of the content, as any contiguous buffer."""
@@ -19,26 +17,16 @@ _LAST_BLOCK = b"\x03\x00"
 _LEVEL = 1
 
 
-def write_gzip(path: Path, blocks: Sequence[Block], threads: int | None = None) -> None:
+def write_gzip(path: Path, blocks: Iterable[Block], threads: int | None = None) -> None:
     """Write one gzip member, as some viewers stop after the first. Only a few blocks are in memory at once."""
     checksum = length = 0
     with path.open("wb") as file:
         file.write(_HEADER)
-        for packed, block_checksum, block_length in _deflated(blocks, thread_count(threads)):
+        for packed, block_checksum, block_length in in_threads(_deflate, blocks, threads):
             file.write(packed)
             checksum = isal_zlib.crc32_combine(checksum, block_checksum, block_length)
             length += block_length
         file.write(_LAST_BLOCK + struct.pack("<II", checksum, length % 2**32))
-
-
-def _deflated(blocks: Iterable[Block], threads: int) -> Iterator[tuple[bytes, int, int]]:
-    waiting: deque[Future[tuple[bytes, int, int]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for block in blocks:
-            waiting.append(pool.submit(_deflate, block))
-            if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
-        yield from (future.result() for future in waiting)
 
 
 def _deflate(block: Block) -> tuple[bytes, int, int]:

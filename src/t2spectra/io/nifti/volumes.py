@@ -26,7 +26,7 @@ _MOST_KEPT_BYTES = 2**29  # a whole brain of 240 x 240 x 48 x 48, as float32
 def volume_count(path: Path) -> int:
     """From the header alone, and also for images that could not be fitted."""
     with reading(path, "NIfTI"):
-        image: Any = nib.load(path)
+        image: Any = nib.load(path.absolute())
     return math.prod(map(int, image.shape[3:]))
 
 
@@ -39,7 +39,7 @@ class VolumeFile:
     def __init__(self, path: Path) -> None:
         self.path, self._origin = path, path.absolute()
         with reading(path, "NIfTI"):
-            image: Any = nib.load(path)
+            image: Any = nib.load(path.absolute())
             self.geometry = Geometry.of_image(image)
         self._stored = image.dataobj
         self.data_path = Path(self._stored.file_like).absolute()

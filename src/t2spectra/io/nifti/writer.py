@@ -1,6 +1,8 @@
 """Writes NIfTI files: the outputs of a fit, straight from its fitted voxels, or whole arrays."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from t2spectra.io.nifti.compression import Block, write_gzip
 from t2spectra.io.nifti.geometry import Geometry, spatial_shape
 
 _BLOCK_VOXELS = 2**19
+_COLUMNS_AT_ONCE, _ROWS_IN_CACHE = 8, 2**11
 
 
 class MapWriter:
@@ -36,12 +39,9 @@ class MapWriter:
         """Write `scale` times an output to a `.nii.gz` file."""
         values = self._result.voxels[name]
         dtype = np.dtype(np.float32) if values.dtype.kind == "f" else values.dtype
-        blocks: list[Block] = [
-            partial(self._geometry.header, self._shape + values.shape[1:], dtype, OUTPUTS[name].title)
-        ]
-        for column in np.atleast_2d(values.T):
-            blocks += [partial(_block, column, dtype, scale, *run) for run in self._runs]
-        write_gzip(path, blocks, self._threads)
+        header: Block = partial(self._geometry.header, self._shape + values.shape[1:], dtype, OUTPUTS[name].title)
+        blocks = (partial(_block, column, dtype, scale, *run) for column in _columns(values) for run in self._runs)
+        write_gzip(path, chain([header], blocks), self._threads)
 
 
 def geometry_of(result: Result) -> Geometry:
@@ -59,6 +59,16 @@ def write_image(path: Path, image: np.ndarray, geometry: Geometry) -> None:
 def file_positions(mask: np.ndarray) -> np.ndarray:
     """For each voxel of `array[mask]`, its place in a NIfTI volume, whose first axis runs fastest."""
     return np.ravel_multi_index(np.nonzero(mask), mask.shape, order="F")
+
+
+def _columns(values: np.ndarray) -> Iterator[np.ndarray]:
+    """Each in one piece of memory. A few are copied at once, as each pass over the rows is slow however few."""
+    table = values.reshape(len(values), -1)
+    for some in chunks(table.shape[1], _COLUMNS_AT_ONCE):
+        columns = np.empty((some.stop - some.start, len(table)), table.dtype)
+        for rows in chunks(len(table), _ROWS_IN_CACHE):
+            columns[:, rows] = table[rows, some].T
+        yield from columns
 
 
 def _block(

@@ -48,5 +48,6 @@ def regions_again(
         checks = describe_checks(placement.checks)
         record = {"verdict": result.verdict, "checks": checks, "warnings": list(placement.notes)} | about
         with destination.writing(record) as staging:
-            write_findings(result, staging, files, regions, placement, report, further, progress)
+            progress("Writing", 0, 1)
+            write_findings(result, staging, files, regions, placement, report, further)
     return result, placement.notes

@@ -136,7 +136,7 @@ def _mask(signal: Scan, inputs: Inputs) -> np.ndarray | None:
 
 def _agreeing(parts: dict[str, Evidence]) -> list[str]:
     """The names of the most scans that agree with one of them, so that an odd scan cannot spoil it for the rest."""
-    own = {name: part.calibration() for name, part in parts.items()}
+    own = {name: part.calibration for name, part in parts.items()}
     flaws = {
         name: (found.tissue_t2_ms is None, bool(found.faulty_echoes) or parts[name].erratic_echo() is not None)
         for name, found in own.items()

@@ -5,8 +5,7 @@ an array that is loaded from or stored to must have room for the whole vector, a
 public way to write vectors, so the package holds it to tested versions.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -14,7 +13,7 @@ from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_jitable, register_model
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from t2spectra.core.compiled import Function
 
 WIDTH = 16
 _CACHE_LINE = 64
@@ -146,6 +145,24 @@ def positive(_: Any, lanes: Any) -> Any:
 @_instruction
 def lowest_bit(_: Any, bits: Any) -> Any:
     return bits(bits), lambda _, builder, __, values: builder.cttz(values[0], cgutils.false_bit)
+
+
+@_instruction
+def scratch(_: Any, count: Any, item: Any) -> Any:
+    """An array of zeros on the stack, which lasts until its kernel returns. `count` must be a constant."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    kind, length = types.Array(item.dtype, 1, "C"), count.literal_value
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        element, array = context.get_data_type(kind.dtype), context.make_array(kind)(context, builder)
+        room = cgutils.alloca_once_value(builder, ir.ArrayType(element, length)(None))
+        size, data = cgutils.intp_t(context.get_abi_sizeof(element)), builder.bitcast(room, element.as_pointer())
+        shape = [cgutils.intp_t(length)]
+        context.populate_array(array, data=data, shape=shape, strides=[size], itemsize=size, meminfo=None)
+        return array._getvalue()
+
+    return kind(count, item), emit
 
 
 @_instruction
