@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from t2spectra.core import parallel
-from t2spectra.core.parallel import cpu_quota, even_chunks, in_threads, thread_count, warnings_ignored
+from t2spectra.core.parallel import cpu_quota, even_chunks, in_threads, meanwhile, thread_count, warnings_ignored
 
 
 def blas_threads():
@@ -40,6 +40,16 @@ def test_even_chunks_cover_all_and_none_is_too_large(count, most):
     sizes = [part.stop - part.start for part in parts]
     assert sum(sizes) == (count // 100 if most < 100 else count) and max(sizes, default=0) <= most
     assert [part.start for part in parts[1:]] == [part.stop for part in parts[:-1]]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_work_done_meanwhile_has_ended_after_the_block_and_its_error_is_raised(threads):
+    done = []
+    with meanwhile(lambda: done.append(sum(range(10**6))), threads):
+        done.append("block")
+    assert len(done) == 2
+    with pytest.raises(ZeroDivisionError), meanwhile(lambda: 1 / 0, threads):
+        pass
 
 
 def test_warnings_come_back_when_the_last_of_several_threads_is_done():

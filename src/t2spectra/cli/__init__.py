@@ -4,6 +4,8 @@ A command's docstring is its help: a summary line, then examples. Heavy imports 
 """
 
 import argparse
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -84,6 +86,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(words: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that cannot show a name is no reason to fail
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # spares the exit a tenth of a second in collecting the libraries' objects
     typed = vars(build_parser().parse_args(words))
     arguments = argparse.Namespace(**{name: expanded(value) for name, value in typed.items()})
     try:

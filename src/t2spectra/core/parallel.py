@@ -7,7 +7,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -111,3 +111,16 @@ def in_threads(work: Callable[[Item], Value], items: Iterable[Item], threads: in
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+@contextmanager
+def meanwhile(work: Callable[[], object], threads: int | None = None) -> Iterator[None]:
+    """Do `work` beside the block or, with one thread, after it. Either way it has ended when the block is left."""
+    if thread_count(threads) == 1:
+        yield
+        work()
+        return
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(work)
+        yield
+        future.result()

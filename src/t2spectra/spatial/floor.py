@@ -20,7 +20,7 @@ def air_voxels(first_echo: np.ndarray, mask: np.ndarray) -> np.ndarray:
     inside = first_echo[mask]
     inside = np.append(inside[thinning(len(inside), AIR_SAMPLE)], 0)  # never empty
     bright = np.percentile(np.nan_to_num(inside, nan=0, posinf=0, neginf=0), 75)
-    candidates = np.flatnonzero(~mask & (first_echo != 0) & (np.abs(first_echo) < bright / 2))
+    candidates = np.flatnonzero((first_echo != 0) & (np.abs(first_echo) < bright / 2) & ~mask)
     air = np.zeros(mask.shape, bool)
     air.flat[np.random.default_rng(0).choice(candidates, min(len(candidates), AIR_SAMPLE), replace=False)] = True
     return air

@@ -135,7 +135,7 @@ class _Smoother:
     def ratio(self, top: np.ndarray, bottom: np.ndarray, at: Lattice | None = None) -> np.ndarray:
         """At each block, or at each voxel of `at`."""
         target = at or self._blocks
-        sums = np.zeros((2, *self._blocks.row.shape))
+        sums = np.zeros((2, *self._blocks.row.shape), np.float32)
         sums[:, self._blocks.row >= 0] = top, bottom
         for axis in self._plane:
             centres = BLOCK * np.arange(sums.shape[axis + 1]) + (BLOCK - 1) / 2
@@ -152,7 +152,8 @@ class _Smoother:
         """Along the last axis, whose blocks lie at `centres`, at the `wanted` places."""
         near = slice(*np.searchsorted(centres, wanted[[0, -1]] + REACH * self._width * np.array([-1, 1])))
         widths = np.abs(centres[near, None] - wanted) / self._width
-        return np.tensordot(lines[..., near], np.exp(-(np.minimum(widths, REACH) ** 2) / 2) * (widths < REACH), 1)
+        weights = np.exp(-(np.minimum(widths, REACH) ** 2) / 2) * (widths < REACH)
+        return np.tensordot(lines[..., near], weights.astype(np.float32), 1)
 
 
 @kernel

@@ -1,6 +1,5 @@
 """Saves a result, in a folder of its own or in a BIDS dataset: maps, tables of regions, the report and the record."""
 
-import operator
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 
 from t2spectra.core.errors import InputError
 from t2spectra.core.outputs import OUTPUTS
-from t2spectra.core.parallel import Progress, in_threads, no_progress
+from t2spectra.core.parallel import Progress, meanwhile, no_progress
 from t2spectra.core.paths import expanded
 from t2spectra.core.result import Result
 from t2spectra.io.destination import Destination
@@ -97,13 +96,10 @@ def write_fit(
     with destination.writing(describe(result, names, files) | about_anatomy | dict(more_record or {})) as staging:
         if result.calibration:
             write_calibration(result.calibration, staging / files.name(CALIBRATION))
-        # The report is mostly one thread's work, so it is made beside the maps.
         others = {**of_anatomy, **(further or {})}
-        jobs: list[Callable[[], None]] = [
-            partial(files.write, result, staging, names, progress),
-            partial(write_findings, result, staging, files, regions, placement, report, others),
-        ]
-        list(in_threads(operator.call, jobs, result.settings.threads))
+        findings = partial(write_findings, result, staging, files, regions, placement, report, others)
+        with meanwhile(findings, result.settings.threads):  # the report is mostly one thread's work
+            files.write(result, staging, names, progress)
 
 
 def anatomy_parts(placement: Placement | None, result: Result, files: FitFiles) -> tuple[Further, dict[str, Any]]:
