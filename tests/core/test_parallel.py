@@ -1,4 +1,5 @@
 import math
+import threading
 import warnings
 
 import numpy  # noqa: F401 (loads BLAS)
@@ -50,6 +51,19 @@ def test_work_done_meanwhile_has_ended_after_the_block_and_its_error_is_raised(t
     assert len(done) == 2
     with pytest.raises(ZeroDivisionError), meanwhile(lambda: 1 / 0, threads):
         pass
+
+
+def test_an_error_drops_the_jobs_that_have_not_begun():
+    begun, stopped = [], threading.Event()
+
+    def items():
+        yield from range(6)
+        threading.Timer(0.2, stopped.set).start()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        list(in_threads(lambda number: (begun.append(number), stopped.wait()), items(), threads=3))
+    assert len(begun) <= 3
 
 
 def test_warnings_come_back_when_the_last_of_several_threads_is_done():

@@ -105,7 +105,8 @@ def test_a_misfit_is_met_or_approached(rng):
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)
-def test_gcv_finds_the_lowest_score_or_a_dip_nearly_as_low(rng, penalty):
+@pytest.mark.parametrize(("rule", "worst"), [(Rule.GCV, 1.005), (Rule.GCV_DOWNHILL, 1.03)])
+def test_gcv_finds_the_lowest_score_or_a_dip_nearly_as_low(rng, penalty, rule, worst):
     root = penalty_matrix(penalty, 60)
 
     def score(signal, weight):
@@ -116,9 +117,9 @@ def test_gcv_finds_the_lowest_score_or_a_dip_nearly_as_low(rng, penalty):
     signals = two_peaks(rng, 20, 0.01)
     ratios = [
         score(signal, weight) / min(score(signal, other) for other in np.geomspace(1e-3, 7, 30))
-        for signal, weight in zip(signals, solve(DECAYS, signals, Rule.GCV, penalty=penalty).weight, strict=True)
+        for signal, weight in zip(signals, solve(DECAYS, signals, rule, penalty=penalty).weight, strict=True)
     ]
-    assert np.percentile(ratios, 85) < 1.003 and max(ratios) < 1.03
+    assert np.percentile(ratios, 85) < 1.003 and max(ratios) < worst
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)
@@ -147,6 +148,12 @@ def test_every_rule_ends_on_degenerate_signals(rng, rule, penalty):
     solutions = solve(DECAYS, np.r_[signals, rng.normal(size=(50, 32))], rule, 1.02, penalty)
     assert solutions.converged.all() and np.isfinite(solutions.x).all() and np.isfinite(solutions.weight).all()
     assert not solutions.x[:2].any()
+
+
+@pytest.mark.parametrize("rows", [3, 4, 8])
+@pytest.mark.parametrize("rule", Rule)
+def test_every_rule_ends_on_a_few_rows(rng, rule, rows):
+    assert solve(DECAYS[:rows], two_peaks(rng, 300, 0.01)[:, :rows], rule, 1.02).converged.all()
 
 
 @pytest.mark.parametrize("rule", Rule)

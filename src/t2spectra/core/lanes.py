@@ -1,6 +1,6 @@
 """Vectors of floats that compiled code holds in registers, and the other means by which it is kept fast.
 
-The solver's loops run 5 to 60 times, too few for the compiler's own vectorising to pay. Nothing here checks bounds:
+The kernels' loops run 5 to 60 times, too few for the compiler's own vectorising to pay. Nothing here checks bounds:
 an array that is loaded from or stored to must have room for the whole vector, as those from `padded` do. Numba has no
 public way to write vectors, so the package holds it to tested versions.
 """

@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 EVEN_PARTS = 4  # not the number of threads, on which no result may depend
+AHEAD = 3  # jobs that wait for each thread past the first; a single thread so never works beside its caller
 WORTH_SHARING = 1024
 
 Progress = Callable[[str, int, int], None]
@@ -96,18 +97,15 @@ def even_chunks(count: int, most: int) -> list[slice]:
 
 
 def in_threads(work: Callable[[Item], Value], items: Iterable[Item], threads: int | None = None) -> Iterator[Value]:
-    """Yield `work(item)` in order. Items are drawn in the caller's thread, and only a few ahead of the results.
-
-    BLAS is held to one thread meanwhile, or the two pools would compete.
-    """
+    """Yield `work(item)` in order. Items are drawn in the caller's thread, and only a few ahead of the results."""
     count, waiting = thread_count(threads), deque[Future[Value]]()
     if isinstance(items, Sized) and len(items) < 2:
         yield from map(work, items)
         return
-    with one_blas_thread, ThreadPoolExecutor(count) as pool:
+    with _pool(count) as pool:
         for item in items:
             waiting.append(pool.submit(work, item))
-            if len(waiting) > 3 * (count - 1):  # so the caller never works beside a single thread
+            if len(waiting) > AHEAD * (count - 1):
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
@@ -115,12 +113,26 @@ def in_threads(work: Callable[[Item], Value], items: Iterable[Item], threads: in
 
 @contextmanager
 def meanwhile(work: Callable[[], object], threads: int | None = None) -> Iterator[None]:
-    """Do `work` beside the block or, with one thread, after it. Either way it has ended when the block is left."""
+    """Do `work` beside the block or, with one thread, after it. Leaving the block waits for it."""
     if thread_count(threads) == 1:
         yield
         work()
         return
-    with ThreadPoolExecutor(1) as pool:
+    with _pool(1) as pool:
         future = pool.submit(work)
         yield
         future.result()
+
+
+@contextmanager
+def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """After an error or an interrupt, what has not begun is dropped.
+
+    BLAS is held to one thread, or the two pools would compete. That comes first, since threadpoolctl's search of the
+    loaded libraries can deadlock with another thread's import.
+    """
+    with one_blas_thread, ThreadPoolExecutor(threads) as pool:
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)

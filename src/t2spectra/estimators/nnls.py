@@ -23,6 +23,7 @@ from t2spectra.solvers.search import MatrixSearch
 SEARCH_STEP_DEG = 2
 SEARCH_BINS = 128  # more tell nothing new about the angle
 ANGLE_DECIMALS = 1  # far finer than a voxel can tell, while many voxels share each matrix
+MANY_ECHOES = 32  # with fewer, the dips of the GCV score differ too much to take the nearest
 FLOOR_ECHOES = 8  # about how many are sampled to see how much of a decay lies near the noise floor
 
 
@@ -51,7 +52,7 @@ class NnlsEstimator:
     def __init__(self, plan: Plan) -> None:
         self._settings, self._noise, physics = plan.settings, plan.noise, plan.physics
         settings = plan.settings
-        self.chunk_size = min(6144, 2**21 // plan.protocol.echoes)
+        self.chunk_size = min(6144, 2**21 // plan.protocol.echoes, 2**25 // settings.t2_bins**2)
         self.t2_ms = np.geomspace(settings.t2_min_ms, settings.t2_max_ms, settings.t2_bins)
         self.identity = {"name": "nnls", "t1_ms": plan.t1_ms}
         self.angle_range_deg = 0.0, table_reach_deg(physics.pulses)
@@ -98,6 +99,8 @@ class NnlsEstimator:
                 if not noise_known.all():
                     variance = np.where(noise_known, variance, _scatter(solve(Rule.FIXED), dimensions) ** 2)
                 solutions = solve(Rule.MISFIT, np.fmin(decays.noise_kept, echoes) * variance)
+            case "gcv" if echoes >= MANY_ECHOES and not self._is_exponential:
+                solutions = solve(Rule.GCV_DOWNHILL)
             case name:
                 solutions = solve(Rule[name.upper()])
 

@@ -16,7 +16,7 @@ from t2spectra.solvers.cholesky import System, factor, inverse_form, product, so
 MAX_RANK = WIDTH - 1  # so that a row of the system, with y, is one vector
 TRUNCATION = 1e-12  # of the largest diagonal entry of AᵀA
 GUIDING = 1e5  # how far λ must exceed what was cut off, for a solution to choose λ by
-FINAL = 1e7  # and for one to report: x is then good to about 1e-4 of its peak
+FINAL = 1e7  # and for one to report: x is then good to 1e-3 of its peak or better
 MAX_STEPS = 12
 
 

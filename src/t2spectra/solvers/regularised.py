@@ -20,6 +20,7 @@ from t2spectra.solvers.rules import Goal, Point, Rule, Search
 MAX_ROUNDS = 100
 DEFINITE = 1e-9  # λ, over the largest diagonal entry of AᵀA, from which a problem is well clear of singular
 SPREAD = 15  # a penalty tends to widen a spike by one in this many columns, each way
+_GCV = Rule.GCV, Rule.GCV_DOWNHILL
 
 
 class Solutions(NamedTuple):
@@ -90,7 +91,7 @@ class RegularisedSolver:
         weight, least_misfit = np.full((2, count), np.nan)
         x, fitted = np.full((count, self._size), start, float), np.zeros_like(signals)
         out = Solutions(x, fitted, weight, least_misfit, np.zeros(count, np.int64), np.zeros(count, bool))
-        singular_values = self._singular_values if rule == Rule.GCV else np.empty((len(self._matrices), 0))
+        singular_values = self._singular_values if rule in _GCV else np.empty((len(self._matrices), 0))
         work = _Workspace.of_shape(self._rows, self._size)
         _solve_batch(self._matrices, singular_values, self._penalty, rule.value, batch, work, out)
         return out
@@ -152,7 +153,7 @@ def _solve_batch(
                 out.converged[v] = True
                 break
             confirming |= search.done
-            if turn > 0 and rule == Rule.LCURVE:
+            if turn > 0 and (rule == Rule.LCURVE or rule == Rule.GCV):
                 # The next λ lies beside the best so far, so its x is the best start.
                 is_best = abs(search.best - math.log(strength)) < 1e-9
                 for j in range(len(gram)):

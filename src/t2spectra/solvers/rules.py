@@ -31,6 +31,7 @@ class Rule(IntEnum):
     MISFIT = 2  # the misfit to reach
     LCURVE = 3
     GCV = 4
+    GCV_DOWNHILL = 5  # the nearest dip of the score, which with many rows is seldom far above the deepest
 
 
 class Point(NamedTuple):
@@ -66,12 +67,12 @@ def begin(goal: Goal, unregularised: Point, log_discount: float) -> Search:
     if goal.least_misfit >= goal.energy:  # x is zero whatever λ is
         return Search(0.0, True, 0.0, 0.0, 0.0, 0.0)
     low, high = LOG_STRENGTHS[0], LOG_STRENGTHS[1] + log_discount
-    if goal.rule == Rule.LCURVE:
+    if goal.rule == Rule.LCURVE or goal.rule == Rule.GCV:
         first = low + GOLDEN * (high - low)
         return Search(math.exp(first), False, low, high, first, np.inf)
-    growth = GCV_GROWTH * goal.least_misfit if goal.rule == Rule.GCV else _growth(goal)
+    growth = GCV_GROWTH * goal.least_misfit if goal.rule == Rule.GCV_DOWNHILL else _growth(goal)
     strength = FIRST_GUESS * growth / (unregularised.roughness + TINY)
-    if goal.rule == Rule.GCV:
+    if goal.rule == Rule.GCV_DOWNHILL:
         return Search(min(max(strength, math.exp(low)), math.exp(high)), False, low, high, 0.0, 0.0)
     if growth <= EXACT * goal.energy:
         return Search(0.0, True, 0.0, 0.0, 0.0, 0.0)
@@ -85,9 +86,11 @@ def advance(goal: Goal, search: Search, point: Point, singular_values: np.ndarra
         return _toward_misfit(goal, search, point)
     if search.done:
         return search
-    if goal.rule == Rule.GCV:
-        return _toward_best_validation(goal, search, point, singular_values, rows)
-    return _toward_lowest(search, math.log(point.strength), -curvature(point))
+    freedom, freeing = _freedom(point.strength, singular_values, rows)
+    if goal.rule == Rule.GCV_DOWNHILL:
+        return _down_the_score(goal, search, point, freeing / freedom)
+    score = point.misfit / (freedom * freedom) if goal.rule == Rule.GCV else -curvature(point)
+    return _toward_lowest(search, math.log(point.strength), score)
 
 
 @subroutine
@@ -108,17 +111,20 @@ def _toward_misfit(goal: Goal, search: Search, point: Point) -> Search:
 
 
 @subroutine
-def _toward_best_validation(goal: Goal, search: Search, point: Point, singular_values: np.ndarray, rows: int) -> Search:
-    """The GCV score is the misfit over the squared degrees of freedom, here those of the unconstrained problem.
-
-    It is least where the two rise by the same share.
-    """
+def _freedom(strength: float, singular_values: np.ndarray, rows: int) -> tuple[float, float]:
+    """The degrees of freedom that the unconstrained problem leaves, and their derivative by log λ."""
     keep_loops_plain()
     freedom, freeing = float(rows), TINY
     for k in range(len(singular_values)):
-        used = 1 / (1 + point.strength / (singular_values[k] * singular_values[k] + TINY))
+        used = singular_values[k] ** 2 / (singular_values[k] ** 2 + strength)
         freedom, freeing = freedom - used, freeing + used * (1 - used)
-    excess = math.log(_rise(point) / point.misfit * freedom / (2 * freeing) + TINY)
+    return freedom, freeing
+
+
+@subroutine
+def _down_the_score(goal: Goal, search: Search, point: Point, share_freed: float) -> Search:
+    """GCV's is the misfit over the squared degrees of freedom, and so is least where those two rise by one share."""
+    excess = math.log(_rise(point) / point.misfit / (2 * share_freed) + TINY)
     if abs(excess) < GCV_TOLERANCE:
         return Search(point.strength, True, search.low, search.high, 0.0, 0.0)
     slope = max(_rise(point) / (abs(point.misfit - goal.least_misfit) + TINY), 1.0)
@@ -139,6 +145,7 @@ def _newton_step(strength: float, excess: float, slope: float, low: float, high:
     if high - low < resolution:
         return Search(strength, True, low, high, 0.0, 0.0)
     jump = min(max(-excess / min(slope, STEEPEST), -LARGEST_JUMP), LARGEST_JUMP)
+    jump = math.copysign(max(abs(jump), resolution / 2), jump)  # or a flat stretch would take for ever
     # Landing near the bracket's far end would gain little.
     landing = now + jump if abs(jump) < 0.9 * (high - low) else (low + high) / 2
     return Search(min(math.exp(landing), MAX_STRENGTH), False, low, high, 0.0, 0.0)

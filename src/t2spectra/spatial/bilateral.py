@@ -11,6 +11,7 @@ from t2spectra.spatial.lattice import COMPONENTS, ROWS_AT_ONCE, Lattice, load_co
 REACH = 2.2  # standard deviations of the noise, for each direction kept
 LONGEST_REACH = 8.0
 WIDTH = 2.0  # voxels at which a neighbour's weight falls to 1 / e
+ROOM = 32  # for 27 neighbours, in whole vectors
 
 
 def smooth_alike(cleaned: np.ndarray, noise: np.ndarray, lattice: Lattice, threads: int | None) -> np.ndarray:
@@ -41,7 +42,7 @@ def _average(
     smooth: np.ndarray,
 ) -> None:
     shape = unsigned(row.shape[0]), unsigned(row.shape[1]), unsigned(row.shape[2])  # so that -1 lies beyond it too
-    others, near, weights = scratch(32, np.uint32), scratch(32, np.float32), scratch(32, np.float32)
+    others, near, weights = scratch(ROOM, np.uint32), scratch(ROOM, np.float32), scratch(ROOM, np.float32)
     for voxel in range(len(own)):
         centre, found = load_components(own, (voxel, 0)), 0
         for n in range(len(offsets)):

@@ -17,7 +17,8 @@ BAND = 24  # voxels along the first axis, for each job
 RAMP = 0.15  # of the edge; a step there would let rounding change the result
 LEAST_KEPT = 0.3  # directions' worth of error in a patch that kept none
 MEAN_NOISE = 0.4  # the share of a patch mean's noise that the coarser scales leave
-MOST_MEMBERS = 5**3
+RADIUS, FLAT_RADIUS = 2, 3  # of a patch in a volume, and of one in a slice
+MOST_MEMBERS = max((2 * RADIUS + 1) ** 3, (2 * FLAT_RADIUS + 1) ** 2)
 MOST_VALUES = MOST_MEMBERS * COMPONENTS
 
 
@@ -40,7 +41,7 @@ def noise_left(kept: np.ndarray, patch_voxels: np.ndarray | float) -> np.ndarray
 
 
 def patch_radius(lattice: Lattice) -> np.ndarray:
-    return lattice.near * (2 if lattice.near.all() else 3)
+    return lattice.near * (RADIUS if lattice.near.all() else FLAT_RADIUS)
 
 
 def independent_voxels(lattice: Lattice, correlation: np.ndarray) -> float:
