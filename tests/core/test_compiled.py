@@ -43,6 +43,13 @@ def test_a_damaged_file_costs_one_compilation(suffix, damage, cache):
     assert came_from_cache()
 
 
+def test_a_change_to_the_code_that_kernels_share_costs_one_compilation(cache, monkeypatch):
+    assert not came_from_cache()
+    monkeypatch.setattr("t2spectra.core.compiled._shared_code_checksum", lambda: -1)
+    assert not came_from_cache()
+    assert came_from_cache()
+
+
 def test_a_full_disk_costs_a_compilation_each_time(cache, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")

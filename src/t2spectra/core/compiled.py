@@ -3,6 +3,8 @@
 import contextlib
 import zlib
 from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -29,6 +31,10 @@ class _Cache(caching.FunctionCache):
 
     _impl_class = _WithChecksum
 
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """Numba watches only the kernel's own file. Code compiled from other versions of the rest can crash."""
+        return *super()._index_key(signature, codegen), _shared_code_checksum()
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba would first import all that it can compile, SciPy's LAPACK included, which takes half a second."""
         with self._guard_against_spurious_io_errors():
@@ -41,6 +47,13 @@ class _Cache(caching.FunctionCache):
         except Exception:
             with contextlib.suppress(OSError):
                 self.flush()  # the index may be the damaged file, or name one that was not written
+
+
+@cache
+def _shared_code_checksum() -> int:
+    package = Path(__file__).parent.parent
+    files = [package / "core/compiled.py", package / "core/lanes.py", *sorted(package.glob("solvers/*.py"))]
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 
 def kernel(function: Function) -> Function:
