@@ -9,7 +9,9 @@ from truths import clean_image
 from t2spectra import InputError, fit
 from t2spectra.cli import main
 from t2spectra.core.protocol import Protocol
+from t2spectra.estimators.base import Decays
 from t2spectra.estimators.card import load_recipe
+from t2spectra.estimators.features import features_for, knowledge
 from t2spectra.estimators.models import load_model
 from t2spectra.simulation.decays import rician
 from t2spectra.training.examples import Simulator
@@ -124,3 +126,14 @@ def test_soap_beats_adam_on_an_ill_conditioned_regression():
         return (inputs @ weights - targets).square().mean().item()
 
     assert final_loss(Soap) < 0.8 * final_loss(torch.optim.Adam)
+
+
+@pytest.mark.parametrize("echoes", [6, 32, 128])
+def test_a_fit_gives_the_network_the_features_of_training_in_fewer_numbers(echoes, rng):
+    projection = features_for(load_recipe("default"), Protocol.regular(echoes, 10.0))
+    signal = np.exp(-np.arange(echoes) / rng.uniform(3, 30, (40, 1))) + rng.normal(0, 0.01, (40, echoes))
+    ones = np.ones(40, np.float32)
+    decays, known = Decays.as_measured(np.float32(signal), ones, 150 * ones, ones / 100), knowledge("2d", 1.5, 18, 0.2)
+    features, coordinates = projection(decays, known), projection.coordinates(decays)
+    assert len(coordinates) < features.shape[1] / 2
+    np.testing.assert_allclose(coordinates.T @ projection.basis(known), features, atol=1e-4)

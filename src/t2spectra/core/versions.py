@@ -6,7 +6,7 @@ from typing import Any
 from t2spectra.core.errors import InputError
 
 FORMAT_VERSIONS = {
-    "model": 2,
+    "model": 3,
     "checkpoint": 2,
     "set": 2,
     "fit": 2,

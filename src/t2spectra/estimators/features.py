@@ -17,6 +17,7 @@ Features = Callable[[Decays, np.ndarray], np.ndarray]
 """From decays and what is known of them (see `knowledge`) to inputs (voxels, features)."""
 
 NOISE_FEATURE = 0  # the column that holds the log of a first guess at the noise, for a largest echo of 1
+OWN_FEATURES = 8  # that describe a decay's noise and angle, and come first
 
 
 def features_for(recipe: Recipe, protocol: Protocol, calibrated: Physics | None = None) -> Features:
@@ -75,6 +76,23 @@ class Projection:
             self._known, self._constants = 5, np.r_[self._constants, _described(protocol, calibrated)]
 
     def __call__(self, decays: Decays, known: np.ndarray) -> np.ndarray:
+        """What is `known` may differ from row to row."""
+        coordinates = self.coordinates(decays)
+        count = coordinates.shape[1]
+        told, constants = (np.broadcast_to(part, (count, part.shape[-1])) for part in (known, self._constants))
+        groups = coordinates[OWN_FEATURES + 1 :].T @ self._to_groups.T
+        return np.hstack([coordinates[:OWN_FEATURES].T, told[:, : self._known], constants, groups], dtype=np.float32)
+
+    def basis(self, known: np.ndarray) -> np.ndarray:
+        """Where the same is `known` of all decays, their features are `coordinates.T @ basis`."""
+        shared, (groups, rank) = np.r_[known[: self._known], self._constants], self._to_groups.shape
+        basis = np.zeros((OWN_FEATURES + 1 + rank, OWN_FEATURES + len(shared) + groups), np.float32)
+        basis[:OWN_FEATURES, :OWN_FEATURES] = np.eye(OWN_FEATURES)
+        basis[OWN_FEATURES, OWN_FEATURES:-groups], basis[-rank:, -groups:] = shared, self._to_groups.T
+        return basis
+
+    def coordinates(self, decays: Decays) -> np.ndarray:
+        """A column for each decay: its first features, a one, and its ridge coefficients on the atoms' directions."""
         inputs, along = self._inputs, self._directions.T @ decays.signal.T
         strict, lenient, energy = self._energies @ np.square(along) + np.float32(1e-10)
         denoised, angle_known = np.isfinite(decays.noise_kept), np.isfinite(decays.flip_angle_deg)
@@ -95,12 +113,7 @@ class Projection:
             angle_known,
             np.where(angle_known, decays.flip_angle_deg / 45 - 3, 0),
         ]
-        ends = np.cumsum([len(scalars), self._known, len(self._constants), len(self._to_groups)])
-        features = np.empty((len(energy), ends[-1]), np.float32)
-        own, told, constants, groups = np.split(features, ends[:-1], axis=1)
-        own[:], told[:], constants[:] = np.array(scalars, np.float32).T, known[..., : self._known], self._constants
-        np.matmul(shrunk.T, self._to_groups.T, out=groups)
-        return features
+        return np.vstack([*scalars, np.ones_like(energy), shrunk], dtype=np.float32)
 
 
 def _described(protocol: Protocol, calibrated: Physics | None) -> list[float]:

@@ -13,7 +13,7 @@ from t2spectra.core.pulses import HIGHEST_ANGLE_DEG, Physics, Pulses
 from t2spectra.core.settings import MYELIN_CUTOFF_MS
 from t2spectra.core.spectrum import bins_up_to, share_in
 from t2spectra.estimators.base import Decays
-from t2spectra.estimators.features import NOISE_FEATURE, Features, features_for, knowledge
+from t2spectra.estimators.features import NOISE_FEATURE, Features, Projection, features_for, knowledge
 from t2spectra.estimators.models import Model
 from t2spectra.physics.forward import SELECTIVITIES, forward_model, proton_density
 from t2spectra.physics.magnitude import channel_noise, without_floor
@@ -95,7 +95,7 @@ class NetworkEstimator:
         self._is_selectivity_known = settings.slice_profile == "hard" or bool(settings.refocusing_width)
         self.has_rough_pulses = bool(found) or not self._is_selectivity_known
         self._session, self._plan = model.session, plan
-        self._is_projected = recipe.network.architecture == "projected"
+        self._takes_coordinates = any(each.name == "basis" for each in model.session.get_inputs())  # from format 3
         self._knows_denoising = recipe.data.denoised_share > 0
         self._features = _features(
             model, plan.protocol.stretched(1 / scale), found and found.physics.stretched(1 / scale)
@@ -109,8 +109,10 @@ class NetworkEstimator:
 
     def __call__(self, decays: Decays) -> dict[str, np.ndarray]:
         given = self._as_trained(decays)
-        features = self._features(given, self._known)
-        outputs = self._run_projected(features) if self._is_projected else self._run_paper(features, decays)
+        if isinstance(self._features, Projection):
+            outputs = self._run_projected(self._features.coordinates(given), self._features.basis(self._known))
+        else:
+            outputs = self._run_paper(self._features(given, self._known), decays)
         noise = given.noise * given.scale / decays.scale
         for name, known in (("flip_angle_deg", decays.flip_angle_deg), ("noise", noise)):
             outputs[name] = np.where(np.isfinite(known), known, outputs[name])
@@ -130,8 +132,10 @@ class NetworkEstimator:
         scaled = signal / peak[:, None], decays.scale * peak
         return Decays(*scaled, decays.flip_angle_deg, noise / peak, ALL_DIRECTIONS * ones, ones)
 
-    def _run_projected(self, features: np.ndarray) -> dict[str, np.ndarray]:
-        distribution, scalars, margins = self._session.run(None, {"features": features, "cutoffs": self._cutoff})
+    def _run_projected(self, coordinates: np.ndarray, basis: np.ndarray) -> dict[str, np.ndarray]:
+        inputs = {"coordinates": coordinates, "basis": basis}
+        inputs = inputs if self._takes_coordinates else {"features": coordinates.T @ basis}
+        distribution, scalars, margins = self._session.run(None, inputs | {"cutoffs": self._cutoff})
         angle, selectivity, log_noise = scalars.T
         if self._is_selectivity_known:
             selectivity = np.full_like(angle, self._known[2])
@@ -142,7 +146,7 @@ class NetworkEstimator:
             "mwf_high": (mwf + margins[:, 1]).clip(0, 1),
             "flip_angle_deg": angle.clip(*self.angle_range_deg),
             "slice_selectivity": selectivity.clip(0, float(SELECTIVITIES[-1])),
-            "noise": np.exp(log_noise + features[:, NOISE_FEATURE]),
+            "noise": np.exp(log_noise + coordinates[NOISE_FEATURE]),
         }
 
     def _run_paper(self, features: np.ndarray, decays: Decays) -> dict[str, np.ndarray]:

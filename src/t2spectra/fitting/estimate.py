@@ -44,6 +44,8 @@ class VoxelFit:
         """Given angles as the estimator takes them; NaN and a note for those that it cannot."""
         if self._plan.protocol.irregular_times_ms:
             return np.full_like(angles_deg, 180), ()
+        if np.isnan(angles_deg).all():
+            return angles_deg, ()
         lowest, highest = self._estimator.angle_range_deg
         if self._plan.settings.slice_profile != "2d":  # the flanks of a slice break the symmetry about 180 degrees
             angles_deg = self._plan.physics.pulses.canonical(angles_deg)

@@ -47,17 +47,17 @@ def fit(
     method = method_of(settings)
     plan = first_plan(scan, acquired.keep(positions), settings, method, given, options.keys())
 
-    gathered = gather(scan, mask, b1, positions, settings, progress)
-    with one_blas_thread:  # its matrices are small, and threads would only wait for each other
+    with one_blas_thread:  # the matrices are small, and its threads would only wait for each other
+        gathered = gather(scan, mask, b1, positions, settings, progress)
         unknown, found = gathered.unknown, survey(scan, plan, gathered, method, given, peers)
-    gathered, noise = found.gathered, found.noise.noise if found.noise else None
-    notes, voxel_fit = [*scan.notes, acquired.assumption, *found.notes], VoxelFit(found.plan, method)
-    with gathered.complete_decays() as decays:
-        denoised = _denoised(decays, found, progress)
-        del found  # its lattice is as large as several maps
-        result = voxel_fit.result(gathered.mask, decays, gathered.angles_deg, noise, denoised, progress)
-    if len(gathered.unknown.rows):
-        voxel_fit.complete(result.voxels, gathered.decays, gathered.angles_deg, gathered.unknown)
+        gathered, noise = found.gathered, found.noise.noise if found.noise else None
+        notes, voxel_fit = [*scan.notes, acquired.assumption, *found.notes], VoxelFit(found.plan, method)
+        with gathered.complete_decays() as decays:
+            denoised = _denoised(decays, found, progress)
+            del found  # its lattice is as large as several maps
+            result = voxel_fit.result(gathered.mask, decays, gathered.angles_deg, noise, denoised, progress)
+        if len(gathered.unknown.rows):
+            voxel_fit.complete(result.voxels, gathered.decays, gathered.angles_deg, gathered.unknown)
     result.voxels["flags"][unknown.rows] |= unknown.flags
     result = replace(
         result,

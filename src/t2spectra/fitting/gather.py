@@ -59,7 +59,7 @@ def gather(
         air = air_voxels(magnitude(scan.signal[..., 0]), mask)
     measured, decays, air_rows = _read(scan, mask, air, positions, settings, progress)
     _check_order(measured)
-    unknown = find_unknown(measured)
+    unknown = find_unknown(measured, settings.threads)
     if len(unknown.rows) and isinstance(scan.signal, np.ndarray) and np.may_share_memory(decays, scan.signal):
         decays = decays.copy()  # the user's own array is never written to
     return Gathered(mask, decays, air_rows, unknown, angles_deg)
@@ -111,15 +111,18 @@ def _read(
     decays = np.empty_like(measured) if settings.degibbs else measured
 
     def take(echo: tuple[int, Any]) -> int:
-        column, image = echo[0], magnitude(echo[1])
-        measured[:, column], air_rows[:, column] = (image.ravel("F").take(where) for where in (inside, outside))
+        column, image = echo[0], np.asfortranarray(echo[1])
+        for table, where in ((measured, inside), (air_rows, outside)):
+            table[:, column] = magnitude(image.ravel("F").take(where))
         if settings.degibbs:
             from t2spectra.spatial.gibbs import remove_ringing
 
-            decays[:, column] = remove_ringing(image, mask, scan.space.slice_plane).ravel("F").take(inside)
+            decays[:, column] = remove_ringing(magnitude(image), mask, scan.space.slice_plane).ravel("F").take(inside)
         return column + 1
 
-    for done in in_threads(take, enumerate(signal[..., position] for position in positions), settings.threads):
+    # Reading cannot be shared between threads, so it is left as little to do as the file allows.
+    read = getattr(signal, "stored", lambda position: signal[..., position])
+    for done in in_threads(take, enumerate(map(read, positions)), settings.threads):
         progress("Removing ringing" if settings.degibbs else "Reading", done, len(positions))
     if hasattr(signal, "verify"):  # a file's checksum comes after its last echo, which may not have been read
         signal.verify()

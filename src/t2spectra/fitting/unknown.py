@@ -6,6 +6,7 @@ import numpy as np
 
 from t2spectra.core.compiled import kernel
 from t2spectra.core.outputs import Flag
+from t2spectra.core.parallel import chunks, in_threads
 from t2spectra.fitting.quality import as_flags
 
 FULL_SCALES = (4095, 32767, 65535)
@@ -41,9 +42,13 @@ class Unknown:
         }
 
 
-def find_unknown(decays: np.ndarray) -> Unknown:
+def find_unknown(decays: np.ndarray, threads: int | None = None) -> Unknown:
     peaks, has_zero = np.empty(len(decays), np.float32), np.empty(len(decays), bool)
-    _peaks_and_zeros(np.ascontiguousarray(decays), peaks, has_zero)
+
+    def scan(rows: slice) -> None:
+        _peaks_and_zeros(np.ascontiguousarray(decays[rows]), peaks[rows], has_zero[rows])
+
+    list(in_threads(scan, chunks(len(decays), 2**17), threads))
     top, at_top = _clipped(decays, peaks)
     with_zero = np.flatnonzero(has_zero & (peaks > 0) & (peaks < np.inf))
     zeros = decays[with_zero] == 0

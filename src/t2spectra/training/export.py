@@ -13,15 +13,18 @@ from t2spectra.training.networks import Network, ProjectedNetwork
 
 def to_onnx(network: Network, card: Card) -> bytes:
     examples = {"features": torch.zeros(5, len(network.shift))}
+    sizes: list[dict[int, str] | None] = [{0: "voxels"}]
     if isinstance(network, ProjectedNetwork):
-        examples["cutoffs"] = torch.zeros(1, dtype=torch.int64)
+        cutoffs, basis = torch.zeros(1, dtype=torch.int64), torch.zeros(7, len(network.shift))
+        examples = {"coordinates": torch.zeros(7, 5), "cutoffs": cutoffs, "basis": basis}
+        sizes = [{0: "rank", 1: "voxels"}, None, {0: "rank"}]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings_ignored:  # the exporter's own deprecations
         program = torch.onnx.export(
             network.cpu().eval(),
             tuple(examples.values()),
             input_names=list(examples),
-            dynamic_shapes=[{0: "voxels"}, None][: len(examples)],
+            dynamic_shapes=sizes,
             opset_version=18,
             dynamo=True,
             verbose=False,

@@ -42,15 +42,19 @@ class ProjectedNetwork(Network):
         self.bins = nn.Linear(width, bins)
         self.extras = nn.Linear(width, 3 + 2 * bins)
 
-    def forward(self, features: Tensor, cutoffs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, features: Tensor, cutoffs: Tensor, basis: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """The distribution; flip angle, slice selectivity and noise; and the margins of the 90% intervals.
 
         The noise is the log of its ratio to `features.NOISE_FEATURE`'s guess.
         Each cutoff is the last bin of a window. The margins below each window's fraction come first, then those above.
+        With a `basis`, the features are given as `features.Projection.coordinates` in it, which is far less work.
         """
         # Standardising the weights rather than the inputs, and joining the small heads, saves passes over the voxels.
         weight = self.first.weight * self.scale
-        state = silu(linear(features, weight, self.first.bias - weight @ self.shift))
+        bias = self.first.bias - weight @ self.shift
+        if basis is not None:
+            features, weight = features.T, weight @ basis.T
+        state = silu(linear(features, weight, bias))
         for layer in self.hidden:
             state = silu(layer(state))
         rows = torch.cat([torch.arange(3, device=cutoffs.device), 3 + cutoffs, 3 + cutoffs + self.bins.out_features])

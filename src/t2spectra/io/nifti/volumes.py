@@ -80,12 +80,16 @@ class VolumeFile:
 
     def read(self, index: int) -> np.ndarray:
         """One volume, as floating point and with the header's scaling."""
+        return self.stored(index).astype(self.dtype, copy=False)
+
+    def stored(self, index: int) -> np.ndarray:
+        """The same values, but in the file's own type if it has no scaling."""
         stored = self._stored
         with self._lock:
             content = self._content(index)
-        volume = np.frombuffer(content, stored.dtype).reshape(self.shape, order="F").astype(self.dtype, copy=False)
+        volume = np.frombuffer(content, stored.dtype).reshape(self.shape, order="F")
         if (stored.slope, stored.inter) != (1, 0):
-            volume = volume * float(stored.slope) + float(stored.inter)
+            volume = volume.astype(self.dtype, copy=False) * float(stored.slope) + float(stored.inter)
         return volume
 
     def verify(self) -> None:
@@ -149,6 +153,11 @@ class EchoStack:
                 file, index = self._echoes[int(echo)]
                 return file.read(index)
         raise IndexError("A lazy signal gives one echo at a time, as signal[..., echo]; np.asarray(signal) reads all.")
+
+    def stored(self, echo: int) -> np.ndarray:
+        """`signal[..., echo]`, perhaps as integers."""
+        file, index = self._echoes[echo]
+        return file.stored(index) if isinstance(file, VolumeFile) else file.read(index)
 
     def verify(self) -> None:
         """Refuse damage that shows only at the end of a file, where the last echoes were not asked for."""
