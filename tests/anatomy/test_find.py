@@ -104,8 +104,10 @@ def test_two_visits_are_aligned(rng):
     assert apart_mm(align_visits(head().contrasts, later).matrix, motion, white_points()) < 0.4
 
 
-def test_a_real_t1w_with_its_scalp_is_placed_in_the_template(data, rng):
+@pytest.mark.parametrize("size", [1, 0.8])
+def test_a_real_t1w_with_its_scalp_is_placed_in_the_template(data, rng, size):
     image, pose = nib.load(data / "head/t1w.nii.gz"), random_pose(rng, 20, 40)  # it is in MNI space to begin with
+    pose = pose @ np.diag([size, size, size, 1])
     t1w = Volume(image.get_fdata(dtype=np.float32), pose @ image.affine)
     warp, agreement = mni.register_to_mni(np.zeros((3, 1, 1, 1), np.float32), np.eye(4), t1w)
     assert agreement > mni.GOOD_AGREEMENT

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from nibabel.affines import apply_affine
+from nibabel.affines import apply_affine, from_matvec
 
 from t2spectra.anatomy import itk
 from t2spectra.anatomy.linear import register
@@ -15,6 +15,7 @@ TEMPLATE = Path(__file__).with_name("template") / "icbm152.npz"
 BRIGHTNESS = np.array([0.27, 0.65, 0.88], np.float32)  # of pure fluid, grey and white matter in the template
 LEVELS = ((8, 25, 8.0), (4, 20, 4.5))  # voxel in mm, iterations, stiffness in mm
 DEEP_BOX = ((-36, -36, -12), (36, 26, 24))
+HEAD_SIZES = (1.0, 0.85, 0.72)  # beside the template, which is larger than most
 GOOD_AGREEMENT, LEAST_AGREEMENT = 0.3, 0.2  # see benchmarks/anatomy.py
 
 
@@ -70,16 +71,28 @@ def register_to_mni(shares: np.ndarray, affine: np.ndarray, t1w: Volume | None) 
     tissues = Volume(np.tensordot(BRIGHTNESS, shares, 1), affine)
     if t1w is None:
         found = register([tissues], tissues.data > 0, template()["tissues"], GOOD_AGREEMENT, rigid=False)
-        matrix = np.linalg.inv(found.matrix)
+        matrix, agreement = np.linalg.inv(found.matrix), found.agreement
     else:
-        found = register([template()["t1w"]], template()["brain"].data > 0.5, t1w, GOOD_AGREEMENT, rigid=False)
-        matrix = found.matrix
+        matrix, agreement = _onto_head(t1w)
     model, seen = _alike(matrix, tissues, t1w)
     shifts = None
     for mm, iterations, stiffness_mm in LEVELS:
         shifts = itk.demons(model.coarse(mm), seen.coarse(mm).data, shifts, iterations, stiffness_mm)
     assert shifts is not None
-    return Warp(matrix, shifts, itk.inverted(shifts)), found.agreement
+    return Warp(matrix, shifts, itk.inverted(shifts)), agreement
+
+
+def _onto_head(t1w: Volume) -> tuple[np.ndarray, float]:
+    """The affine from the template, and its agreement. The starts are rigid, so a small head is first enlarged."""
+    centre, tried = t1w.points(t1w.data > t1w.data.mean()).mean(0), []
+    for size in HEAD_SIZES:
+        shrink = from_matvec(size * np.eye(3), (1 - size) * centre)
+        enlarged = t1w.moved(np.linalg.inv(shrink))
+        found = register([template()["t1w"]], template()["brain"].data > 0.5, enlarged, GOOD_AGREEMENT, rigid=False)
+        tried.append((shrink @ found.matrix, found.agreement))
+        if found.agreement >= GOOD_AGREEMENT:
+            break
+    return max(tried, key=lambda pair: pair[1])
 
 
 def _alike(matrix: np.ndarray, tissues: Volume, t1w: Volume | None) -> tuple[Volume, Volume]:
