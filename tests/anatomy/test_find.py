@@ -112,3 +112,11 @@ def test_a_real_t1w_with_its_scalp_is_placed_in_the_template(data, rng, size):
     warp, agreement = mni.register_to_mni(np.zeros((3, 1, 1, 1), np.float32), np.eye(4), t1w)
     assert agreement > mni.GOOD_AGREEMENT
     assert apart_mm(warp.matrix, pose, mni.template()["white"].points(mni.template()["white"].data > 0.9)) < 3
+
+
+def test_a_small_brain_is_placed_in_the_template_by_its_tissues(rng):
+    brain, grey, white = (mni.template()[name] for name in ("brain", "grey", "white"))
+    shares = np.array([np.maximum(brain.data - grey.data - white.data, 0), grey.data, white.data]) * (brain.data > 0.5)
+    pose = random_pose(rng, 10, 10) @ np.diag([0.7, 0.7, 0.7, 1])
+    warp, agreement = mni.register_to_mni(shares, pose @ brain.affine, None)
+    assert agreement > mni.GOOD_AGREEMENT and apart_mm(warp.matrix, pose, white.points(white.data > 0.9)) < 2

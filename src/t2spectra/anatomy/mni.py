@@ -1,5 +1,6 @@
 """Registration to the ICBM152 2009a template: affine, then non-linear."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,8 @@ LEVELS = ((8, 25, 8.0), (4, 20, 4.5))  # voxel in mm, iterations, stiffness in m
 DEEP_BOX = ((-36, -36, -12), (36, 26, 24))
 HEAD_SIZES = (1.0, 0.85, 0.72)  # beside the template, which is larger than most
 GOOD_AGREEMENT, LEAST_AGREEMENT = 0.3, 0.2  # see benchmarks/anatomy.py
+
+Placed = tuple[np.ndarray, float]  # the affine from the template, and its agreement
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +72,7 @@ def register_to_mni(shares: np.ndarray, affine: np.ndarray, t1w: Volume | None) 
     `shares` are the scan's tissues. `t1w`, already aligned with them, shows the brain beyond the scan too.
     """
     tissues = Volume(np.tensordot(BRIGHTNESS, shares, 1), affine)
-    if t1w is None:
-        found = register([tissues], tissues.data > 0, template()["tissues"], GOOD_AGREEMENT, rigid=False)
-        matrix, agreement = np.linalg.inv(found.matrix), found.agreement
-    else:
-        matrix, agreement = _onto_head(t1w)
+    matrix, agreement = _at_any_size(tissues, _onto_tissues) if t1w is None else _at_any_size(t1w, _onto_head)
     model, seen = _alike(matrix, tissues, t1w)
     shifts = None
     for mm, iterations, stiffness_mm in LEVELS:
@@ -82,17 +81,26 @@ def register_to_mni(shares: np.ndarray, affine: np.ndarray, t1w: Volume | None) 
     return Warp(matrix, shifts, itk.inverted(shifts)), agreement
 
 
-def _onto_head(t1w: Volume) -> tuple[np.ndarray, float]:
-    """The affine from the template, and its agreement. The starts are rigid, so a small head is first enlarged."""
-    centre, tried = t1w.points(t1w.data > t1w.data.mean()).mean(0), []
+def _at_any_size(image: Volume, onto: Callable[[Volume], Placed]) -> Placed:
+    """A registration's starts are rigid, so a small head is found only once it is enlarged."""
+    centre, tried = image.points(image.data > image.data.mean()).mean(0), []
     for size in HEAD_SIZES:
         shrink = from_matvec(size * np.eye(3), (1 - size) * centre)
-        enlarged = t1w.moved(np.linalg.inv(shrink))
-        found = register([template()["t1w"]], template()["brain"].data > 0.5, enlarged, GOOD_AGREEMENT, rigid=False)
-        tried.append((shrink @ found.matrix, found.agreement))
-        if found.agreement >= GOOD_AGREEMENT:
+        matrix, agreement = onto(image.moved(np.linalg.inv(shrink)))
+        tried.append((shrink @ matrix, agreement))
+        if agreement >= GOOD_AGREEMENT:
             break
-    return max(tried, key=lambda pair: pair[1])
+    return max(tried, key=lambda placed: placed[1])
+
+
+def _onto_tissues(tissues: Volume) -> Placed:
+    found = register([tissues], tissues.data > 0, template()["tissues"], GOOD_AGREEMENT, rigid=False)
+    return np.linalg.inv(found.matrix), found.agreement
+
+
+def _onto_head(t1w: Volume) -> Placed:
+    found = register([template()["t1w"]], template()["brain"].data > 0.5, t1w, GOOD_AGREEMENT, rigid=False)
+    return found.matrix, found.agreement
 
 
 def _alike(matrix: np.ndarray, tissues: Volume, t1w: Volume | None) -> tuple[Volume, Volume]:
