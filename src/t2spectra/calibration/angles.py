@@ -4,6 +4,7 @@ With shaped or uneven pulses, angles on either side of the best refocusing give 
 MWF by up to 0.08. No voxel can tell its side. But B1 is smooth, and falls from the centre of the body outwards.
 """
 
+from collections.abc import Callable
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -11,12 +12,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from t2spectra.core.calibration import Calibration
-from t2spectra.core.parallel import thinning
+from t2spectra.core.parallel import chunks, in_threads, thinning
 from t2spectra.core.protocol import Protocol
 from t2spectra.physics.dictionary import dictionary
 from t2spectra.physics.magnitude import without_floor
 from t2spectra.solvers.spans import ridge_spans
-from t2spectra.spatial.lattice import Lattice
+from t2spectra.spatial.lattice import ROWS_AT_ONCE, Lattice
 from t2spectra.spatial.survey import Survey
 
 STEP_DEG = 4.0
@@ -24,6 +25,7 @@ ANGLES_DEG = np.arange(70, 255, STEP_DEG)
 ABOUT_DOME_DEG, ABOUT_FIELD_DEG = 7.0, 5.0  # how far angles lie from the two smooth shapes
 MODEL_ERROR = 0.002  # of a decay's norm
 BLOCK, SAMPLE, RANK = 3, 3000, 8
+BLOCKS_AT_ONCE = 4096
 
 
 class Dome(NamedTuple):
@@ -70,26 +72,34 @@ def best_angles(costs: np.ndarray, expected_deg: np.ndarray, scatter_deg: float)
     return np.asarray(ANGLES_DEG[best + 1] + STEP_DEG * offset[np.arange(len(best)), best])
 
 
-def angle_map(decays: np.ndarray, survey: Survey, protocol: Protocol, found: Calibration, dome: Dome) -> np.ndarray:
+def angle_map(
+    decays: np.ndarray, survey: Survey, protocol: Protocol, found: Calibration, dome: Dome, threads: int | None = None
+) -> np.ndarray:
     """Each row's angle: a quadratic field that starts from the dome, and what its block of voxels adds to that."""
     lattice = survey.lattice
     blocks, parent = lattice.coarser(np.where(np.isin(range(3), lattice.plane), BLOCK, 1))
-    costs = evened(_costs(decays, survey, blocks, parent, protocol, found))
+    costs_of = _costs(decays, survey, blocks, parent, protocol, found)
     places = (lattice.position * lattice.voxel_size).astype(np.float32)
-    places = (places - places.mean(0)) / (places.std(0).max() + 1e-9)
+    places -= places.mean(0, dtype=float)
+    places /= np.sqrt(np.square(places).mean(0, dtype=float).max()) + 1e-9
     centres = lattice.block_means(places, parent, blocks)
 
     sample = np.flatnonzero(blocks.count > 0)
     sample = sample[thinning(len(sample), SAMPLE)]
-    terms, field = _terms(centres[sample]), dome.at(outwards(centres[sample]))
+    terms, field, costs = _terms(centres[sample]), dome.at(outwards(centres[sample])), costs_of(sample)
     for scatter_deg in (ABOUT_DOME_DEG, ABOUT_DOME_DEG, ABOUT_FIELD_DEG, ABOUT_FIELD_DEG):
-        angles = best_angles(costs[sample], field, scatter_deg)
+        angles = best_angles(costs, field, scatter_deg)
         weights = 1 / np.hypot(1, (angles - field) / scatter_deg)
         shape = np.linalg.lstsq(terms * weights[:, None], angles * weights, rcond=1e-4)[0].astype(np.float32)
         field = terms @ shape
-    field = _terms(centres) @ shape
-    angles = _terms(places) @ shape + (best_angles(costs, field, ABOUT_FIELD_DEG) - field)[parent]
-    return np.where(blocks.count[parent] > 0, angles, np.nan).astype(np.float32)
+
+    def departures(rows: slice) -> np.ndarray:
+        own = _terms(centres[rows]) @ shape
+        return np.where(blocks.count[rows] > 0, best_angles(costs_of(rows), own, ABOUT_FIELD_DEG) - own, np.nan)
+
+    added = np.concatenate(list(in_threads(departures, chunks(len(centres), BLOCKS_AT_ONCE), threads)))
+    smooth = np.concatenate([_terms(places[rows]) @ shape for rows in chunks(len(places), ROWS_AT_ONCE)])
+    return np.asarray(smooth + added.astype(np.float32)[parent])
 
 
 def _terms(places: np.ndarray) -> np.ndarray:
@@ -99,14 +109,19 @@ def _terms(places: np.ndarray) -> np.ndarray:
 
 def _costs(
     decays: np.ndarray, survey: Survey, blocks: Lattice, parent: np.ndarray, protocol: Protocol, found: Calibration
-) -> np.ndarray:
-    """The chi-square of each block's mean decay at each angle, by ridge regression on any tissue."""
+) -> Callable[[slice | np.ndarray], np.ndarray]:
+    """From some blocks to the `evened` chi-square of their mean decays at each angle, by ridge regression."""
     means, noise = (survey.lattice.block_means(rows, parent, blocks) for rows in (decays, survey.noise[:, None]))
-    means = without_floor(means, noise[:, 0] * np.float32(survey.thermal_share), survey.coils) / found.gains(protocol)
-    norms = np.linalg.norm(means.astype(float), axis=1, keepdims=True) + 1e-300
-    variance = (noise / norms) ** 2 / blocks.count[:, None].clip(1) + MODEL_ERROR**2 / protocol.echoes
     t2_ms = np.geomspace(0.9 * found.myelin_t2_ms, 3000, 20)
     vectors, sizes, _ = np.linalg.svd(dictionary(protocol, t2_ms, ANGLES_DEG, found.physics).mT, full_matrices=False)
     spans = ridge_spans(vectors, sizes, 0.01)[..., :RANK].astype(np.float32)
-    units = np.float32(means / norms)
-    return np.stack([1 - np.square(units @ span).sum(1, dtype=float) for span in spans], 1) / variance
+
+    def costs_of(rows: slice | np.ndarray) -> np.ndarray:
+        level = noise[rows, 0] * np.float32(survey.thermal_share)
+        own = without_floor(means[rows], level, survey.coils) / found.gains(protocol)
+        norms = np.linalg.norm(own.astype(float), axis=1, keepdims=True) + 1e-300
+        variance = (noise[rows] / norms) ** 2 / blocks.count[rows, None].clip(1) + MODEL_ERROR**2 / protocol.echoes
+        units = np.float32(own / norms)
+        return evened(np.stack([1 - np.square(units @ span).sum(1, dtype=float) for span in spans], 1) / variance)
+
+    return costs_of

@@ -81,7 +81,8 @@ def _with_angles(found: Surveyed, plan: Plan) -> Gathered:
         return gathered
     from t2spectra.calibration.angles import angle_map
 
-    angles_deg = angle_map(gathered.decays, found.noise, plan.protocol, plan.applied, found.evidence.dome(plan.applied))
+    dome = found.evidence.dome(plan.applied)
+    angles_deg = angle_map(gathered.decays, found.noise, plan.protocol, plan.applied, dome, plan.settings.threads)
     angles_deg[~((angles_deg > LOWEST_ANGLE_DEG) & (angles_deg < HIGHEST_ANGLE_DEG))] = np.nan
     return replace(gathered, angles_deg=np.where(np.isnan(given), angles_deg, given))
 

@@ -14,7 +14,7 @@ from t2spectra.io.nifti.compression import Block, write_gzip
 from t2spectra.io.nifti.geometry import Geometry, spatial_shape
 
 _BLOCK_VOXELS = 2**19
-_COLUMNS_AT_ONCE, _ROWS_IN_CACHE = 8, 2**11
+_VALUES_AT_ONCE, _ROWS_IN_CACHE = 6_000_000, 2**11
 
 
 class MapWriter:
@@ -29,7 +29,8 @@ class MapWriter:
         runs = chunks(result.mask.size, _BLOCK_VOXELS)
         run_of_row = (positions // _BLOCK_VOXELS).astype(np.uint16)
         # Rows stay in their own order within a run, so that memory is read forwards.
-        rows = np.split(np.argsort(run_of_row, kind="stable"), np.bincount(run_of_row, minlength=len(runs)).cumsum())
+        order = np.argsort(run_of_row, kind="stable").astype(np.uint32)
+        rows = np.split(order, np.bincount(run_of_row, minlength=len(runs)).cumsum())
         # For each run of the file's voxels: its length, which of them were fitted, and their rows in the result.
         self._runs = [
             (run.stop - run.start, positions[own] - run.start, own) for run, own in zip(runs, rows, strict=False)
@@ -58,13 +59,13 @@ def write_image(path: Path, image: np.ndarray, geometry: Geometry) -> None:
 
 def file_positions(mask: np.ndarray) -> np.ndarray:
     """For each voxel of `array[mask]`, its place in a NIfTI volume, whose first axis runs fastest."""
-    return np.ravel_multi_index(np.nonzero(mask), mask.shape, order="F")
+    return np.arange(mask.size, dtype=np.uint32).reshape(mask.shape, order="F")[mask]
 
 
 def _columns(values: np.ndarray) -> Iterator[np.ndarray]:
     """Each in one piece of memory. A few are copied at once, as each pass over the rows is slow however few."""
     table = values.reshape(len(values), -1)
-    for some in chunks(table.shape[1], _COLUMNS_AT_ONCE):
+    for some in chunks(table.shape[1], max(_VALUES_AT_ONCE // len(table), 2)):
         columns = np.empty((some.stop - some.start, len(table)), table.dtype)
         for rows in chunks(len(table), _ROWS_IN_CACHE):
             columns[:, rows] = table[rows, some].T
@@ -75,5 +76,6 @@ def _block(
     column: np.ndarray, dtype: np.dtype, scale: float, length: int, fitted: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
     block = np.full(length, np.nan if dtype.kind == "f" else 0, dtype)
-    block[fitted] = column[rows] if scale == 1 else column[rows] * scale
+    values = column.take(rows)
+    block[fitted.astype(np.intp)] = values if scale == 1 else values * scale
     return block
