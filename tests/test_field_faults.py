@@ -196,7 +196,7 @@ def test_clipping_is_flagged_in_the_maps_and_the_report(fitted, scan):
     np.testing.assert_array_equal(result.flags & Flag.CLIPPED.value > 0, signal.max(axis=-1) == 4095)
     clipped = result.flag_counts()[Flag.CLIPPED]
     assert clipped > 50
-    assert f"highest value: {clipped}" in (fitted.out / "report.html").read_text()
+    assert f"highest value ({clipped})" in (fitted.out / "report.html").read_text()
 
 
 def test_a_corrupted_echo_is_flagged_in_the_maps_and_the_report(fitted, scan, clean):
