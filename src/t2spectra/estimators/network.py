@@ -125,7 +125,8 @@ class NetworkEstimator:
             return replace(decays, noise_kept=np.full_like(decays.noise, np.nan))
         if coils == 1 or np.isfinite(decays.noise_kept).any():
             return decays
-        noise = channel_noise(np.exp(self._features(decays, self._known)[:, NOISE_FEATURE]), decays.signal, coils)
+        assert isinstance(self._features, Projection)  # no other network is trained on denoised decays
+        noise = channel_noise(np.exp(self._features.coordinates(decays)[NOISE_FEATURE]), decays.signal, coils)
         noise = np.where(np.isfinite(decays.noise), decays.noise, noise).astype(np.float32)
         signal = without_floor(decays.signal, noise * np.float32(self._plan.noise.thermal_share), coils)
         peak, ones = signal.max(1).clip(1e-3), np.ones_like(noise)

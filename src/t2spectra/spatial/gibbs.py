@@ -41,11 +41,8 @@ def remove_ringing(image: np.ndarray, mask: np.ndarray, plane: Sequence[int] = (
 def _around(inside: np.ndarray) -> slice:
     """All of the axis if the mask comes near its end, as the image wraps around there."""
     first, last = np.flatnonzero(inside)[[0, -1]]
-    return (
-        slice(first - REACH, last + 1 + REACH)
-        if REACH <= first <= last < len(inside) - REACH
-        else slice(0, len(inside))
-    )
+    start, stop = first - REACH, last + 1 + REACH
+    return slice(start, stop) if start >= 0 and stop <= len(inside) else slice(0, len(inside))
 
 
 def _unring_plane(plane: np.ndarray, rows: slice, columns: slice) -> np.ndarray:

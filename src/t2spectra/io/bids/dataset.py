@@ -28,12 +28,16 @@ class File:
     extension: str
 
     def has(self, entities: Entities) -> bool:
-        return all(same(key, self.entities.get(key), value) for key, value in entities.items())
+        return _marks(entities) <= self.marks
 
     @cached_property
     def marks(self) -> frozenset[tuple[str, str]]:
         """Its entities, as a set within which those of its sidecars lie."""
-        return frozenset((key, _plain(key, value)) for key, value in self.entities.items())
+        return _marks(self.entities)
+
+
+def _marks(entities: Entities) -> frozenset[tuple[str, str]]:
+    return frozenset((key, _plain(key, value)) for key, value in entities.items())
 
 
 def same(key: str, value: str | None, other: str | None) -> bool:
